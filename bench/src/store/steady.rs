@@ -194,8 +194,7 @@ fn everstate_cost(ground: Ground<'_>, records: usize) -> Result<Cost, Failure> {
 
     ground.age_history()?;
     let mut store = sql::open(&url)?;
-    let thinning = ground.cost_of(move || Ok(thin(store.journal().ok_or("no journal")?)))?;
-    eprintln!("PARTS {:?} {:?} {:?}", commits.0, closing.0, thinning.0);
+    let thinning = ground.cost_of(move || store.journal().map(thin).ok_or("no journal".into()))?;
 
     let (mut server, _) = Server::open(Shape::Placed, WorldSetup::server().store(&url))?;
     load(&mut server, &containers(Shape::Placed, records))?;

@@ -175,17 +175,18 @@ pub struct LoadFailed {
 #[derive(Event, Debug, Clone)]
 pub struct Saved {
     pub(crate) up_to: Ticket,
+    pub(crate) dropped: Vec<std::ops::Range<Ticket>>,
 }
 
 impl Saved {
     /// Whether everything up to the ticket's request is durable.
     pub fn covers(&self, ticket: Ticket) -> bool {
-        self.up_to.covers(ticket)
+        self.up_to.covers(ticket) && !ticket.is_among(&self.dropped)
     }
 }
 
 /// A checkpoint has failed, and none of it was written. It is tried again, unless it was the
-/// last of a world that is closing.
+/// last of a world that is closing, or a rewind has dropped its changes.
 #[derive(Event, Debug, Clone)]
 #[non_exhaustive]
 pub struct SaveFailed {

@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddr,
+    ops::Range,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
@@ -29,6 +30,10 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    pub(crate) fn is_among(self, ranges: &[Range<Self>]) -> bool {
+        ranges.iter().any(|range| self.covers(range.start) && !self.covers(range.end))
+    }
+
     pub(crate) fn covers(self, other: Self) -> bool {
         self.world == other.world && self.tick >= other.tick
     }
@@ -54,6 +59,9 @@ pub struct Everstate {
     pub(crate) endpoint: Option<Endpoint>,
     /// For each world that has been opened, the tick up to which it is durable.
     pub(crate) saved: Vec<Tick>,
+    /// The tickets whose changes a rewind has dropped.
+    pub(crate) dropped: Vec<Range<Ticket>>,
+    pub(crate) is_rewinding: bool,
     pub(crate) wants_checkpoint: AtomicBool,
 }
 
@@ -71,6 +79,8 @@ impl Everstate {
             is_replaying: false,
             endpoint: None,
             saved: Vec::new(),
+            dropped: Vec::new(),
+            is_rewinding: false,
             wants_checkpoint: AtomicBool::new(false),
         }
     }
@@ -216,7 +226,12 @@ impl Everstate {
     /// Whether everything up to the ticket's request is durable.
     pub fn is_saved(&self, ticket: Ticket) -> bool {
         let saved = ticket.world.checked_sub(1).and_then(|index| self.saved.get(index));
-        saved.is_some_and(|&tick| tick >= ticket.tick)
+        saved.is_some_and(|&tick| tick >= ticket.tick) && !ticket.is_among(&self.dropped)
+    }
+
+    /// Whether a [rewind](crate::history) has entities out of play, which are about to come back.
+    pub fn is_rewinding(&self) -> bool {
+        self.is_rewinding
     }
 
     /// How long the oldest change that is not durable has waited. It grows while the store is down.

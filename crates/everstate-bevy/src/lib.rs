@@ -29,6 +29,7 @@
 //! | predict what a player does | [`prediction`], [`TrackApp::track_input`] |
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
 //! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
+//! | undo a disaster | [`history`], [`EverstateCommands::rewind`] |
 //! | save to world files | `file`, under the feature `files` |
 //! | react to changes | [`Hooks`], [`Cause`], [`ItemChange`] |
 //! | ask about the open world | [`Everstate`], [`conditions`] |
@@ -119,6 +120,7 @@ pub use track::TrackApp;
 #[doc = include_str!("../../../docs/evolution.md")]
 #[doc = include_str!("../../../docs/files.md")]
 #[doc = include_str!("../../../docs/hierarchies.md")]
+#[doc = include_str!("../../../docs/history.md")]
 #[doc = include_str!("../../../docs/hooks.md")]
 #[doc = include_str!("../../../docs/interest.md")]
 #[doc = include_str!("../../../docs/limits.md")]
@@ -158,7 +160,7 @@ pub mod prelude {
         Scope, SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
         conditions::*,
         events::*,
-        history::{History, Rewind, RewindError, RewindFailed, Rewound, When},
+        history::{History, Rewind, RewindFailed, Rewound},
         messages::*,
         place::{
             Cargo, Chunk, Container, ContainerFailed, ContainerLoaded, ContainerUnloaded,

@@ -107,7 +107,8 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
         }
         #[cfg(feature = "files")]
         SessionEvent::File(event) => files::announce(world, event),
-        SessionEvent::Saved(tick) => world.trigger(Saved { up_to: everstate.ticket(tick) }),
+        SessionEvent::Saved(tick) => world
+            .trigger(Saved { up_to: everstate.ticket(tick), dropped: everstate.dropped.clone() }),
         SessionEvent::Rewound(report) => world.trigger(Rewound { report }),
         SessionEvent::RewindFailed(error) => {
             tracing::warn!("the world was not rewound: {error}");

@@ -7,13 +7,14 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use everstate::{
     history::{
         self, Point, RewindError,
         tools::{Plan, Rewinding, Timeline, read_at, spell_time},
     },
     inspect::Inspector,
+    place::Chunk,
     record::Record,
     store::{Select, Store},
 };
@@ -96,7 +97,12 @@ impl Part {
     fn check(&self, store: &mut dyn Store, point: Point) -> Result<()> {
         let has_filter = self.filter.asks_what() || self.filter.asks_where();
         let select = if has_filter { Select::All } else { Select::Keys(&self.keys) };
-        let (mut doubts, mut inspector) = (FilterCheck::new(&self.filter), Inspector::default());
+        // Of several containers, some may well be empty.
+        let mut filter = self.filter.clone();
+        filter
+            .containers
+            .retain(|id| self.filter.containers.len() == 1 || id.parse::<Chunk>().is_err());
+        let (mut doubts, mut inspector) = (FilterCheck::new(&filter), Inspector::default());
         let mut unknown = BTreeSet::from_iter(&self.keys);
         let mut observe = |record: Record| {
             if record.is_entity() {
@@ -113,7 +119,11 @@ impl Part {
         if let Some(key) = unknown.first() {
             bail!("no record has the key {key:?}, nor had it at point {point}; check it");
         }
-        doubts.report().map(drop)
+        ensure!(
+            !doubts.report()?,
+            "that filter chooses nothing, then or now; correct it, or leave it out"
+        );
+        Ok(())
     }
 }
 
@@ -139,7 +149,12 @@ impl Rewind {
         let told = self.print(plan, ["brought back", "changed", "deleted"]).and_then(|done| {
             let Some(before) = report.before else { return self.say(&unchanged(plan)) };
             self.say(&format!("rewound to {}: {done}", target(plan)))?;
-            self.say(&format!("to undo it, rewind the same part to {before}"))
+            let part = if self.part.deleted {
+                "each key that is listed with a +"
+            } else {
+                "the same part"
+            };
+            self.say(&format!("to undo it, rewind {part} to {before}"))
         });
         told.context("rewound, but cannot say so")
     }
@@ -159,14 +174,22 @@ impl Rewind {
     /// Prints the changes and the warnings, and returns the counts in words.
     fn print(&self, plan: &Plan, [revive, change, delete]: [&str; 3]) -> Result<String> {
         let mut printer = Printer::new(BufWriter::new(io::stdout().lock()), self.json);
-        plan.edits()
-            .iter()
-            .try_for_each(|edit| printer.compare(edit.old.as_ref(), edit.new.as_ref()))?;
+        for edit in plan.edits() {
+            let [was, is] = edit.exists();
+            printer.compare(edit.old.as_ref().filter(|_| was), edit.new.as_ref().filter(|_| is))?;
+        }
         let Counts { added, removed, changed } = printer.finish()?;
         if let Some(first) = plan.spared_players.first().filter(|_| !self.part.deleted) {
             report::tell(&format!(
                 "{} in that place, such as {first:?}, left out; --key takes one along",
                 counted(plan.spared_players.len(), "player", "players")
+            ));
+        }
+        let to_place = plan.edits().iter().filter(|edit| edit.is_to_be_placed()).count();
+        if to_place > 0 {
+            let scenes = counted(to_place, "scene entity is", "scene entities are");
+            report::tell(&format!(
+                "{scenes} back in play once the game places the level again, as at its start"
             ));
         }
         for imbalance in plan.imbalances.iter().filter(|_| self.force) {

@@ -117,6 +117,7 @@ pub(crate) struct Checkpointer {
     next_cut: Duration,
     /// The tick that the game wants to be told is durable.
     wanted: Option<Tick>,
+    dropped_ticks: Vec<std::ops::Range<Tick>>,
     /// Every change up to this tick is durable.
     saved: Tick,
     /// Checkpoints that have failed in a row.
@@ -181,6 +182,7 @@ impl Checkpointer {
             attempt: None,
             next_cut: Duration::ZERO,
             wanted: None,
+            dropped_ticks: Vec::new(),
             saved: Tick(0),
             failures: 0,
             outcomes: VecDeque::new(),
@@ -320,6 +322,7 @@ impl Checkpointer {
             }
             Some(_) => {}
             None if self.freezing == Freezing::Frozen && self.is_closing => {
+                self.dropped_ticks.push(Tick(self.saved.0 + 1)..Tick(tick.0 + 1));
                 self.succeed(tick, false)
             }
             None if self.is_paused || self.freezing == Freezing::Frozen => {}
@@ -380,6 +383,10 @@ impl Checkpointer {
                 reply => {
                     if let Reply::Tended(tended) = &reply {
                         self.tending.finish(now, tended);
+                        for (slot, _) in ledger.tables.rows().take_while(|_| tended.has_met_damage)
+                        {
+                            self.mark(slot, Changed::ANYTHING, now, ledger);
+                        }
                     }
                     self.is_worker |= matches!(reply, Reply::Joined(_));
                     return Some(Outcome::Reply(reply));

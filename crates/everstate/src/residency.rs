@@ -183,6 +183,10 @@ impl Residency {
         self.retirements.take_survey(&mut self.in_play.containers, survey);
     }
 
+    pub(crate) fn is_rewinding(&self) -> bool {
+        self.in_play.recalls.is_under_way()
+    }
+
     pub(crate) fn take_recall_news(&mut self, news: RecallNews) {
         self.in_play.recalls.take_news(news);
     }
@@ -291,7 +295,7 @@ impl ResidencyView<'_> {
             FetchReply::Containers(containers, fetched) => {
                 self.loader.take_containers(context, containers, fetched)?;
                 // A worker opens with its root, and what has been handed over may follow that.
-                self.loader.spawn(context, sink)?;
+                self.spawn_containers(sink)?;
             }
             FetchReply::Scenes(keys, fetched) => {
                 self.scenes.take_fetched(context, keys, fetched, sink)?
@@ -319,7 +323,10 @@ impl ResidencyView<'_> {
 
     /// Spawns the containers that have been read, as far as this tick allows.
     pub(crate) fn spawn_containers(&mut self, sink: &mut dyn Sink) -> Result<(), CloseError> {
-        self.loader.spawn(&mut self.context, sink)
+        match self.context.recalls.is_reloading() {
+            true => Ok(()),
+            false => self.loader.spawn(&mut self.context, sink),
+        }
     }
 
     pub(crate) fn note_save_failed(&mut self, error: &SaveError) {
@@ -355,6 +362,9 @@ impl ResidencyView<'_> {
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
         self.context.budget.renew();
+        if self.context.recalls.is_reloading() {
+            self.loader.spawn(&mut self.context, sink)?;
+        }
         let Context { world, persistence, containers, recalls, .. } = &mut self.context;
         for load in recalls.advance(world, persistence, containers) {
             self.loads.request(world, load);

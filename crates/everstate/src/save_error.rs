@@ -13,6 +13,9 @@ pub enum SaveError {
     #[cfg(feature = "files")]
     #[error(transparent)]
     File(crate::file::FileError),
+    /// The checkpoint was asked for while a rewind had the whole world out of play. It is not tried again.
+    #[error("what was done while the world was being rewound has been dropped")]
+    Rewound,
     /// An entity cannot be made into a record.
     #[error(transparent)]
     Entity(#[from] EncodeError),

@@ -948,6 +948,18 @@ impl<E> Session<E> {
         self.authority()?.persistence.saved_tick()
     }
 
+    /// The ticks that are not durable whatever [`saved_tick`](Self::saved_tick) says, since a rewind has dropped
+    /// their changes. Only those with a request for a checkpoint among them are listed.
+    pub fn dropped_ticks(&self) -> &[std::ops::Range<Tick>] {
+        let store = self.authority().and_then(|authority| authority.persistence.store());
+        store.map_or(&[], |store| store.dropped_ticks())
+    }
+
+    /// Whether a rewind has entities out of play, which are about to come back.
+    pub fn is_rewinding(&self) -> bool {
+        self.authority().is_some_and(|authority| authority.residency.is_rewinding())
+    }
+
     /// How long the oldest change that is not durable has waited, counted from the tick that saw it.
     pub fn unsaved_age(&self, now: Duration) -> Option<Duration> {
         Some(now.saturating_sub(self.authority()?.persistence.unsaved_since()?))

@@ -107,6 +107,13 @@ pub(super) fn refresh(world: &mut World) {
             everstate.next_tick = session.next_tick();
         }
         everstate.unsaved_age = session.unsaved_age(open.now());
+        everstate.is_rewinding = session.is_rewinding();
+        for ticks in session.dropped_ticks() {
+            let tickets = everstate.ticket(ticks.start)..everstate.ticket(ticks.end);
+            if !everstate.dropped.contains(&tickets) {
+                everstate.dropped.push(tickets);
+            }
+        }
         if let Some((known, saved)) = everstate.saved.last_mut().zip(session.saved_tick()) {
             *known = saved;
         }

@@ -3,8 +3,10 @@
 mod ageing;
 mod faults;
 mod forgetting;
+mod journal;
 mod patches;
 mod rewinding;
+mod running;
 mod sharing;
 
 use bevy_app::App;

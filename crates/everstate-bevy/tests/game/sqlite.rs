@@ -62,7 +62,11 @@ fn a_checkpoint_that_fails_halfway_changes_nothing_and_its_retry_writes_all() {
 fn the_database_stops_growing() {
     let folder = tempfile::tempdir().unwrap();
     let (path, mut game) = (folder.path().join("world.db"), game_with(1, |_| {}));
-    let peer = game.serve(server(&path).checkpoint_interval(Duration::ZERO));
+    let peer = game.serve(
+        server(&path)
+            .checkpoint_interval(Duration::ZERO)
+            .history(History::default().max_age(Duration::ZERO)),
+    );
     let entity = game[peer].spawn((chest(0), Persistent)).id();
     let mut spark = game[peer].spawn(Persistent).id();
     let sizes = [(); 2].map(|()| {

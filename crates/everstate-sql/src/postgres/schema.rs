@@ -10,6 +10,9 @@ use crate::{
 
 /// The tables of version 1.
 ///
+/// The columns of `records` that change most are last, since PostgreSQL logs a row from its first change to its
+/// last. No statement depends on their order, which is another in a world that release 0.1 made.
+///
 /// The collation `C` is byte order. The free space in `records` lets a save stay in its page and leave the
 /// indexes alone. An index cannot contain a long value, so the index of `layouts` is on a digest, and those
 /// that group records are on a hash. The latter have the key in `POSIX`, which is byte order under another
@@ -33,9 +36,6 @@ CREATE TABLE layouts (
 
 CREATE TABLE records (
     key text COLLATE "C" PRIMARY KEY,
-    epoch bigint NOT NULL,
-    version bigint NOT NULL,
-    holder bigint,
     scene_id bigint NOT NULL,
     owned boolean NOT NULL,
     server_driven boolean NOT NULL,
@@ -47,15 +47,18 @@ CREATE TABLE records (
     part_id text COLLATE "C" NOT NULL,
     carrier_key text COLLATE "C" NOT NULL,
     parent_key text COLLATE "C" NOT NULL,
-    position bytea NOT NULL,
-    rotation bytea NOT NULL,
-    velocity bytea NOT NULL,
     name text NOT NULL,
-    saved_at bigint NOT NULL,
     saved_by text NOT NULL,
     layout_id bigint,
     refs text,
-    state bytea NOT NULL
+    state bytea NOT NULL,
+    position bytea NOT NULL,
+    rotation bytea NOT NULL,
+    velocity bytea NOT NULL,
+    saved_at bigint NOT NULL,
+    version bigint NOT NULL,
+    epoch bigint NOT NULL,
+    holder bigint
 ) WITH (fillfactor = 50);
 
 CREATE INDEX records_by_parent ON records (hashtextextended(parent_key, 0), key COLLATE "POSIX")

@@ -29,6 +29,8 @@ pub(crate) struct Tended {
     /// How many of the game's rewinds have ended, in any way.
     pub(super) finished_rewinds: usize,
     pub(super) has_more_upkeep: bool,
+    /// Whether a record is damaged, which a save of all that is in play may repair.
+    pub(super) has_met_damage: bool,
     /// Whether a rewind is under way, here or elsewhere.
     pub(super) is_urgent: bool,
 }
@@ -38,6 +40,8 @@ pub(super) struct Historian {
     upkeep: Upkeep,
     watcher: RecallWatcher,
     rewinds: VecDeque<Rewinding>,
+    /// The rewinds that have failed, and whose recalls may still be open.
+    failed: Vec<Rewinding>,
     /// The names that wait for the store to answer, or for its first point.
     names: Vec<String>,
 }
@@ -49,8 +53,12 @@ impl Historian {
     }
 
     /// Notes where the recalls stand, before anything is loaded. One that is open is reported by the next poll.
-    pub(super) fn begin(&mut self, journal: &mut dyn Journal) -> Result<(), StoreError> {
-        self.watcher.begin(journal)
+    pub(super) fn begin(
+        &mut self,
+        journal: &mut dyn Journal,
+        is_sole_writer: bool,
+    ) -> Result<(), StoreError> {
+        self.watcher.begin(journal, is_sole_writer)
     }
 
     pub(super) fn ask_for_name(&mut self, name: String) {
@@ -86,7 +94,7 @@ impl Historian {
         is_failing: bool,
     ) -> Tended {
         let mut tended = Tended::default();
-        self.rewinds.extend(errand.rewinds.into_iter().map(Rewinding::new));
+        self.rewinds.extend(errand.rewinds.into_iter().map(Rewinding::of_game));
         if is_failing {
             return tended;
         }
@@ -97,10 +105,11 @@ impl Historian {
             return tended;
         };
         if errand.polls {
+            self.failed.retain_mut(|rewind| !rewind.abandon(journal));
             if let Some(Poll::Ready(outcome)) =
                 self.rewinds.front_mut().map(|rewind| rewind.advance(journal))
             {
-                self.rewinds.pop_front();
+                self.failed.extend(self.rewinds.pop_front().filter(|_| outcome.is_err()));
                 tended.finished_rewinds = 1;
                 tended.rewinds.extend(
                     Some(outcome).filter(|outcome| {
@@ -120,11 +129,15 @@ impl Historian {
             }
             None => {}
         }
+        tended.has_met_damage = self.upkeep.take_damage();
         Tended { is_urgent: !self.rewinds.is_empty() || self.watcher.is_open(), ..tended }
     }
 
     /// Lets other servers go on that have made way for a rewind of this one's.
     pub(super) fn close(&mut self, journal: &mut dyn Journal) {
-        self.rewinds.iter_mut().for_each(|rewind| rewind.abandon(journal));
+        self.rewinds
+            .iter_mut()
+            .chain(&mut self.failed)
+            .for_each(|rewind| _ = rewind.abandon(journal));
     }
 }

@@ -253,7 +253,7 @@ impl StoreActor {
     fn begin_history(&mut self) -> Result<(), StoreError> {
         if let (Some(caps), Some(journal)) = (self.history, self.store.journal()) {
             history::declare(journal, &self.schema, caps)?;
-            self.historian.begin(journal)?;
+            self.historian.begin(journal, self.arrivals.is_none())?;
         }
         self.history = None;
         Ok(())
@@ -379,6 +379,7 @@ impl StoreActor {
     }
 
     fn encode(&mut self, cut: Cut) -> Result<Pending, SaveError> {
+        self.frames.is_worker = self.arrivals.is_some();
         let frames = self.store.journal().map(|_| &mut self.frames);
         let (mut checkpoint, cascade) = cut.encode(&mut self.encoder, frames)?;
         self.hold(checkpoint.saves.iter().map(|record| Key::parse(&record.key)));

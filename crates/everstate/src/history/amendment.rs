@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     record::{Epoch, Record},
+    records::is_destroyed,
     schema::{ChunkSize, SINGLETON_PREFIX},
     store::{
         Filing, Journal, KeyState, StoreError, WORLD_KEY,
@@ -36,6 +37,19 @@ pub struct Edit {
     pub new: Option<Record>,
 }
 
+impl Edit {
+    /// Whether the entity exists before, and after. A destroyed scene entity has a record, and does not.
+    pub fn exists(&self) -> [bool; 2] {
+        [&self.old, &self.new]
+            .map(|record| record.as_ref().is_some_and(|record| !is_destroyed(record)))
+    }
+
+    /// Whether it undoes the destruction of a scene entity, which only its level can put in play.
+    pub fn is_to_be_placed(&self) -> bool {
+        self.old.as_ref().is_some_and(is_destroyed) && !self.new.as_ref().is_some_and(is_destroyed)
+    }
+}
+
 /// Writes that take effect together, and only on the records that they were worked out from.
 #[derive(Debug, Default)]
 pub(super) struct Amendment {
@@ -50,18 +64,14 @@ pub(super) struct Amendment {
 impl Amendment {
     /// Describes a rewind that has become this point, or that had nothing to write.
     pub(super) fn report(&self, point: Option<Point>) -> Option<RewindReport> {
-        let count = |shape| {
-            self.edits
-                .iter()
-                .filter(|edit| (edit.old.is_some(), edit.new.is_some()) == shape)
-                .count()
-        };
+        let count = |shape| self.edits.iter().filter(|edit| edit.exists() == shape).count();
         Some(RewindReport {
             to: self.to?,
             before: point.map(|point| Point(point.0.saturating_sub(1))),
-            revived: count((false, true)),
-            changed: count((true, true)),
-            deleted: count((true, false)),
+            revived: count([false, true]),
+            changed: count([true, true]),
+            deleted: count([true, false]),
+            to_place: self.edits.iter().filter(|edit| edit.is_to_be_placed()).count(),
         })
     }
 }
@@ -79,6 +89,7 @@ pub(super) enum Attempt {
 #[derive(Debug)]
 pub(super) struct Amender {
     id: u64,
+    of_game: bool,
     recalled: Option<Recalled>,
     attempts: u32,
     /// The store's times at the first attempt, and at the last.
@@ -86,9 +97,9 @@ pub(super) struct Amender {
 }
 
 impl Amender {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(of_game: bool) -> Self {
         let id = u64::from_le_bytes(crate::runtime::random_bytes());
-        Self { id, recalled: None, attempts: 0, times: None }
+        Self { id, of_game, recalled: None, attempts: 0, times: None }
     }
 
     pub(super) fn attempt(
@@ -152,7 +163,7 @@ impl Amender {
             }
             let gap = self.times.map_or(0, |[_, last]| now.saturating_sub(last));
             let is_new = self.recalled.as_ref() != Some(&recalled);
-            recall::open(transaction.tables, self.id, &recalled, is_new, gap)?;
+            recall::open(transaction.tables, (self.id, self.of_game), &recalled, is_new, gap)?;
             Ok((
                 if held.is_some() { Attempt::Waiting } else { Attempt::Outdated },
                 held.or(changed),
@@ -172,14 +183,16 @@ impl Amender {
         }
     }
 
-    /// Ends the recall with nothing written. If this fails, the recall runs out by itself.
-    pub(super) fn give_up(&mut self, journal: &mut dyn Journal) {
-        if self.recalled.take().is_some() {
-            let _ = journal.run(Access::Mend, |transaction| {
-                transaction.tables.lock_notes()?;
-                recall::finish(transaction.tables, self.id, None)
-            });
+    /// Ends the recall with nothing written, and returns whether that has worked. If not, it runs out by itself.
+    pub(super) fn give_up(&mut self, journal: &mut dyn Journal) -> bool {
+        let finish = |transaction: &mut Transaction<'_>| {
+            transaction.tables.lock_notes()?;
+            recall::finish(transaction.tables, self.id, None)
+        };
+        if self.recalled.is_some() && journal.run(Access::Mend, finish).is_ok() {
+            self.recalled = None;
         }
+        self.recalled.is_none()
     }
 }
 

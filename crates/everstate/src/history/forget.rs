@@ -31,12 +31,12 @@ pub struct Forgetting {
 impl Forgetting {
     /// Nothing is written before the first call of `advance`.
     pub fn new(key: &str) -> Self {
-        Self { key: key.to_owned(), amendment: None, amender: Amender::new() }
+        Self { key: key.to_owned(), amendment: None, amender: Amender::new(false) }
     }
 
     /// Returns how many records have been changed. While that is pending, this is to be called again soon.
     pub fn advance(&mut self, journal: &mut dyn Journal) -> Poll<Result<usize, RewindError>> {
-        let outcome = self.attempt(journal).inspect_err(|_| self.amender.give_up(journal));
+        let outcome = self.attempt(journal).inspect_err(|_| _ = self.amender.give_up(journal));
         outcome.transpose().map_or(Poll::Pending, Poll::Ready)
     }
 
@@ -75,6 +75,9 @@ pub fn erase_past(journal: &mut dyn Journal, keys: &[String]) -> Result<bool, St
     fold_all(journal)?;
     let forgotten =
         journal.run(Access::Read, |transaction| with_deleted_parts(transaction.tables, keys))?;
+    if let Some(key) = keys.iter().find(|&key| !forgotten.contains(key)) {
+        return Err(StoreError::backend(format!("the running game has saved {key:?} again")));
+    }
     let (mut clean, mut had_any) = (HashSet::default(), false);
     // A server may be merging pieces meanwhile, so the list is read again until all of its pieces are clean.
     loop {

@@ -1,6 +1,6 @@
 //! Works out what a rewind would write.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use foldhash::{HashMap, HashSet};
 
@@ -106,17 +106,16 @@ impl Plan {
         draft.read_anchors()?;
         draft.follow_anchors();
         draft.set_riders_down()?;
-        Ok(Self {
-            to,
-            imbalances,
-            spared_players,
-            named,
-            amendment: Amendment {
-                is_whole: rewind.is_whole(),
-                to: Some(to.point),
-                ..draft.finish()
-            },
-        })
+        let referrers = if rewind.is_whole() { Vec::new() } else { draft.referrers()? };
+        draft.check_links()?;
+        let mut amendment =
+            Amendment { is_whole: rewind.is_whole(), to: Some(to.point), ..draft.finish() };
+        let anchored =
+            HashSet::from_iter(amendment.anchors.iter().map(|record| record.key.clone()));
+        amendment
+            .anchors
+            .extend(referrers.into_iter().filter(|record| !anchored.contains(&record.key)));
+        Ok(Self { to, imbalances, spared_players, named, amendment })
     }
 }
 
@@ -146,14 +145,10 @@ impl Draft<'_, '_> {
     }
 
     fn relink(&mut self, unlinked: &[String]) {
-        let is_revived = |key: &str| {
-            let is_gone = |pair: &Pair| pair.now.as_ref().is_none_or(is_destroyed);
-            self.records.get(key).is_some_and(is_gone) && self.outcome(key).is_some()
-        };
         let outside = unlinked.iter().filter(|&key| !self.edited.contains_key(key));
         let relinked = Vec::from_iter(outside.filter_map(|key| {
             let Pair { then, now } = &self.records[key];
-            relink::relinked(then.as_ref()?, now.as_ref()?, is_revived)
+            relink::relinked(then.as_ref()?, now.as_ref()?, |key| self.is_revived(key))
         }));
         self.edited.extend(relinked.into_iter().map(|record| (record.key.clone(), Some(record))));
     }
@@ -202,7 +197,7 @@ impl Draft<'_, '_> {
         let mut riders = Vec::new();
         self.past.transaction.read(Select::CarriedBy(&deleted), "", &mut |record| {
             riders.extend((!self.edited.contains_key(&record.key)).then_some(record));
-            std::ops::ControlFlow::Continue(())
+            ControlFlow::Continue(())
         })?;
         for rider in riders {
             self.records.entry(rider.key.clone()).or_default().now = Some(rider.clone());
@@ -228,6 +223,60 @@ impl Draft<'_, '_> {
             note_chunk_size(std::slice::from_mut(record), chunk_size);
         }
         Ok(())
+    }
+
+    /// The other records that name a revived entity. One that was loaded while that was gone has lost the reference
+    /// in play, and has to be loaded again.
+    fn referrers(&mut self) -> Result<Vec<Record>, StoreError> {
+        let revived = HashSet::from_iter(self.edited.keys().filter(|key| self.is_revived(key)));
+        let mut referrers = Vec::new();
+        if !revived.is_empty() {
+            self.past.transaction.read(Select::All, "", &mut |record| {
+                let refers =
+                    record.references.iter().any(|reference| revived.contains(&reference.key));
+                referrers
+                    .extend((refers && !self.edited.contains_key(&record.key)).then_some(record));
+                ControlFlow::Continue(())
+            })?;
+        }
+        Ok(referrers)
+    }
+
+    /// Fails if an entity would hang from itself, or be a part of one that is deleted.
+    fn check_links(&mut self) -> Result<(), StoreError> {
+        for record in self.edited.values().flatten() {
+            let line =
+                std::iter::successors(Some(record), |record| self.outcome(anchor_key(record)));
+            let line =
+                Vec::from_iter(line.skip(1).take(self.records.len()).map(|above| &above.key));
+            if line.contains(&&record.key)
+                && let Some(other) = line.iter().find(|&&key| !self.edited.contains_key(key))
+            {
+                let key = &record.key;
+                return Err(StoreError::backend(format!(
+                    "the rewind would put {key:?} under {other:?}, which is under it now; choose both"
+                )));
+            }
+        }
+        let deleted = Vec::from_iter(
+            self.edited.iter().filter(|(_, new)| new.is_none()).map(|(key, _)| key.clone()),
+        );
+        let mut orphan = None;
+        self.past.transaction.read(Select::ChildrenOf(&deleted), "", &mut |part| {
+            orphan = Some(part).filter(|part| !self.edited.contains_key(&part.key));
+            if orphan.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        orphan.map_or(Ok(()), |Record { key, parent_key, .. }| {
+            Err(StoreError::backend(format!(
+                "the rewind would delete {parent_key:?}, whose part {key:?} cannot go back to a forgotten entity; \
+                 delete that part first"
+            )))
+        })
+    }
+
+    fn is_revived(&self, key: &str) -> bool {
+        let is_gone = |pair: &Pair| pair.now.as_ref().is_none_or(is_destroyed);
+        self.records.get(key).is_some_and(is_gone) && self.outcome(key).is_some()
     }
 
     fn finish(self) -> Amendment {

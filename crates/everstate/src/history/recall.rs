@@ -54,6 +54,8 @@ struct Open {
     id: u64,
     revision: u64,
     until: i64,
+    /// Whether a game has asked for the rewind, and not an operator.
+    of_game: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -78,7 +80,7 @@ pub(super) fn is_another_open(tables: &mut dyn Tables, id: u64) -> Result<bool, 
 /// Opens or renews a recall. It lasts longer if `gap`, the milliseconds since it was last renewed, is long.
 pub(super) fn open(
     tables: &mut dyn Tables,
-    id: u64,
+    (id, of_game): (u64, bool),
     recalled: &Recalled,
     is_new: bool,
     gap: i64,
@@ -93,7 +95,7 @@ pub(super) fn open(
             recalls.revision
         }
     };
-    recalls.open = Some(Open { id, revision, until });
+    recalls.open = Some(Open { id, revision, until, of_game });
     recalls.write(tables)
 }
 
@@ -160,10 +162,21 @@ impl RecallWatcher {
         self.open.is_some()
     }
 
-    /// Skips all that has been written so far, which is loaded as it is.
-    pub(crate) fn begin(&mut self, journal: &mut dyn Journal) -> Result<(), StoreError> {
-        self.seen =
-            journal.run(Access::Read, |transaction| Recalls::read(transaction.tables))?.revision;
+    /// Skips all that has been written so far, which is loaded as it is. A sole writer ends the recall of a game
+    /// before it, which must have crashed.
+    pub(crate) fn begin(
+        &mut self,
+        journal: &mut dyn Journal,
+        is_sole_writer: bool,
+    ) -> Result<(), StoreError> {
+        let recalls = journal.run(Access::Read, |transaction| Recalls::read(transaction.tables))?;
+        if let Some(open) = recalls.open.filter(|open| open.of_game && is_sole_writer) {
+            journal.run(Access::Upkeep, |transaction| {
+                transaction.tables.lock_notes()?;
+                finish(transaction.tables, open.id, None)
+            })?;
+        }
+        self.seen = recalls.revision;
         Ok(())
     }
 

@@ -137,6 +137,8 @@ pub struct RewindReport {
     pub changed: usize,
     /// How many entities were deleted, since they did not exist at the point.
     pub deleted: usize,
+    /// How many scene entities are no longer destroyed. Each is back once its level has placed it again.
+    pub to_place: usize,
 }
 
 /// Why a rewind has changed nothing.
@@ -182,7 +184,11 @@ pub struct Rewinding {
 impl Rewinding {
     /// Nothing is written before the first call of `advance`.
     pub fn new(rewind: Rewind) -> Self {
-        Self { rewind, plan: None, plans: 0, amender: Amender::new() }
+        Self { rewind, plan: None, plans: 0, amender: Amender::new(false) }
+    }
+
+    pub(crate) fn of_game(rewind: Rewind) -> Self {
+        Self { amender: Amender::new(true), ..Self::new(rewind) }
     }
 
     /// The plan that was last tried.
@@ -196,13 +202,13 @@ impl Rewinding {
         &mut self,
         journal: &mut dyn Journal,
     ) -> Poll<Result<RewindReport, RewindError>> {
-        let outcome = self.attempt(journal).inspect_err(|_| self.abandon(journal));
+        let outcome = self.attempt(journal).inspect_err(|_| _ = self.abandon(journal));
         outcome.transpose().map_or(Poll::Pending, Poll::Ready)
     }
 
-    /// Lets the running servers have their entities back.
-    pub fn abandon(&mut self, journal: &mut dyn Journal) {
-        self.amender.give_up(journal);
+    /// Lets the running servers have their entities back, and returns whether they have been told.
+    pub fn abandon(&mut self, journal: &mut dyn Journal) -> bool {
+        self.amender.give_up(journal)
     }
 
     fn attempt(&mut self, journal: &mut dyn Journal) -> Result<Option<RewindReport>, RewindError> {

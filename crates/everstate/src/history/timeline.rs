@@ -57,7 +57,11 @@ impl Timeline {
     }
 
     pub(super) fn read(tables: &mut dyn Tables) -> Result<Self, StoreError> {
-        Ok(Self { points: tables.points()?, names: Names::read(tables)?.0, now: tables.now()? })
+        Ok(Self {
+            points: tables.points()?,
+            names: Names::read_leniently(tables)?.0,
+            now: tables.now()?,
+        })
     }
 
     /// The names of a point, in the order in which they were given.
@@ -208,7 +212,7 @@ pub(super) fn add_name(
     tables: &mut dyn Tables,
     new: NamedPoint,
 ) -> Result<Result<Point, RewindError>, StoreError> {
-    let mut names = Names::read(tables)?;
+    let mut names = Names::read_leniently(tables)?;
     if let Some(named) = names.0.iter().find(|named| named.name == new.name) {
         return Ok(Ok(named.point));
     }

@@ -46,6 +46,7 @@ impl Changed {
 pub(crate) struct Frames {
     hashes: Vec<u64>,
     hasher: RandomState,
+    pub(crate) is_worker: bool,
 }
 
 /// Makes the entry of one cut.
@@ -82,6 +83,11 @@ impl<'a> ChangeEncoder<'a> {
         let frame = frames.hasher.hash_one((frame(tables, slot), &left_out));
         let is_framed = std::mem::replace(&mut frames.hashes[slot.index()], frame) == frame;
         if !is_framed || changed.has(Changed::ANYTHING) || entry.size() >= MAX_ENTRY_SIZE {
+            return false;
+        }
+
+        // Two workers may place one scene entity. Only a save finds out that the other has claimed it since.
+        if frames.is_worker && tables.placement(tables.outermost(slot)).scene_id != 0 {
             return false;
         }
 
@@ -152,7 +158,7 @@ fn frame(tables: &Tables, slot: Slot) -> impl std::hash::Hash {
     let unknown_data =
         relations.unknown_data.as_ref().map(|data| (data.nested.len(), data.rest.components.len()));
     (
-        (&row.key, tables.epoch(slot), row.marks.replicated, relations.prefab),
+        (&row.key, row.generation, tables.epoch(slot), row.marks.replicated, relations.prefab),
         (tables.component_set(slot), unknown_data, layouts::traits(tables, slot)),
         (&placement.container, anchors, is_owned, placement.scene_id, placement.is_server_driven),
     )

@@ -151,7 +151,7 @@ impl Context<'_> {
         is_root: bool,
         sink: &mut dyn Sink,
     ) -> (Vec<Slot>, Report) {
-        if is_root && self.recalls.finish_reloading(self.persistence) {
+        if is_root && self.recalls.finish_reloading(self.persistence, self.world.ledger.tick) {
             self.reset_resources_without_records(fetched, sink);
         }
         let (slots, notes) = self.restore(fetched, sink);

@@ -13,6 +13,7 @@ use crate::{
     records::{FetchReply, FetchRequest, Fetched, KeyFetch, Lookup},
     schema::SINGLETON_PREFIX,
     store::StoreError,
+    sync::{DisconnectKind, DisconnectReason},
     world_state::WorldState,
 };
 
@@ -66,6 +67,8 @@ impl Load {
 /// What a load needs to know of the client that it is for.
 pub(crate) trait Clients {
     fn is_connected(&self, client: ClientId) -> bool;
+
+    fn account(&self, client: ClientId) -> Option<&str>;
 
     /// Sends a client to the worker that has its player, unless it cannot go yet. Returns whether it was sent.
     fn redirect(&mut self, world: &mut WorldState, client: ClientId, worker: &str) -> bool;
@@ -255,6 +258,7 @@ impl Loads {
             }
             // The key was fetched for an earlier load that was not to create it, so it is unclaimed.
             (None, Some(contents)) if !is_first => self.asked.push(load.or_create(contents)),
+            _ if load.is_return => arrive_again(context.world, clients, load.client),
             _ => load.refuse(context.world, LoadError::NotFound),
         }
         Vec::new()
@@ -274,6 +278,20 @@ impl Loads {
         for load in self.running.into_values().flatten().chain(self.asked).chain(blocked) {
             load.refuse(world, LoadError::NotOpen);
         }
+    }
+}
+
+/// Has the game greet a client anew, whose player a rewind has deleted. The connection stays as it is.
+fn arrive_again(world: &mut WorldState, clients: &dyn Clients, client: Option<ClientId>) {
+    if let Some((client, account)) =
+        client.and_then(|client| Some((client, clients.account(client)?)))
+    {
+        let reason = DisconnectReason::new(
+            DisconnectKind::Replaced,
+            "the world has been rewound to before this player",
+        );
+        world.emit(Event::ClientDisconnected { client, reason });
+        world.emit(Event::ClientConnected { client, account: account.to_owned() });
     }
 }
 

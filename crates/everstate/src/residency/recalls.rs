@@ -79,6 +79,16 @@ impl Recalls {
             || self.is_fetching
     }
 
+    /// Whether the resources are about to be replaced. That waits for the end of a tick, when all that the game has
+    /// made from the old ones has left.
+    pub(super) fn is_reloading(&self) -> bool {
+        self.emptying == Emptying::Reloading
+    }
+
+    pub(super) fn is_under_way(&self) -> bool {
+        self.is_busy() || !self.reports.is_empty()
+    }
+
     /// The roots of the families that have to leave. A player counts as a root, and comes before what it rides.
     pub(super) fn roots(&self, ledger: &Ledger) -> Vec<Slot> {
         let tables = &ledger.tables;
@@ -97,7 +107,19 @@ impl Recalls {
                 .player(slot)
                 .map_or_else(|| (true, tables.outermost(slot)), |player| (false, player))
         };
-        let roots = BTreeSet::from_iter(in_play.map(root)).into_iter().map(|(_, root)| root);
+        let mut roots = BTreeSet::from_iter(in_play.map(root));
+        // Riders leave too, or else they would be set down.
+        let is_aboard = |&slot: &Slot| {
+            let mut line = std::iter::successors(Some(slot), |&slot| tables.relations(slot).parent);
+            line.any(|above| roots.contains(&(true, above)) || roots.contains(&(false, above)))
+        };
+        let players = tables.rows().take_while(|_| !roots.is_empty()).map(|(slot, _)| slot);
+        let riders = Vec::from_iter(
+            players.filter(|&slot| tables.relations(slot).is_player).filter(is_aboard),
+        );
+        roots
+            .extend(riders.into_iter().filter(|&slot| tables.row(slot).marks.persistent).map(root));
+        let roots = roots.into_iter().map(|(_, root)| root);
         roots.filter(|&root| ledger.singleton_of(root).is_none()).collect()
     }
 
@@ -115,9 +137,16 @@ impl Recalls {
     }
 
     /// Called as the root container is spawned. Returns whether that ends a recall of everything.
-    pub(super) fn finish_reloading(&mut self, persistence: &mut Persistence) -> bool {
+    pub(super) fn finish_reloading(
+        &mut self,
+        persistence: &mut Persistence,
+        next_tick: Tick,
+    ) -> bool {
         let store = persistence.store_mut().filter(|_| self.emptying == Emptying::Reloading);
-        store.map(|store| store.thaw()).inspect(|()| self.emptying = Emptying::No).is_some()
+        store
+            .map(|store| store.thaw(next_tick))
+            .inspect(|()| self.emptying = Emptying::No)
+            .is_some()
     }
 
     /// Takes the next step after a tick, and returns the loads of the players who can come back.
@@ -182,7 +211,7 @@ impl Recalls {
                     Some(Stage::Held(_) | Stage::Reading)
                 ) =>
             {
-                self.finish_reloading(persistence);
+                self.finish_reloading(persistence, world.ledger.tick);
             }
             _ => {}
         }

@@ -52,6 +52,10 @@ impl Clients for LoadClients<'_> {
         self.net.is_connected(client)
     }
 
+    fn account(&self, client: ClientId) -> Option<&str> {
+        self.net.account(client)
+    }
+
     fn redirect(&mut self, world: &mut WorldState, client: ClientId, worker: &str) -> bool {
         let Some(cluster) = self.cluster else { return false };
         let can_go = cluster.can_redirect(world.now, self.net, client, worker);

@@ -30,8 +30,8 @@ fn t9_nothing_is_left_of_a_forgotten_player() {
         game.save(server);
         let early = site.latest_point();
         for round in 0..3 {
-            game.edit::<Player>(server, player).items = vec![format!("secret {round}")];
-            game.edit::<Chest>(server, parts[round.min(1)]).items = vec![format!("secret {round}")];
+            game.edit::<Player>(server, player).items = vec![format!("diary {round}")];
+            game.edit::<Chest>(server, parts[round.min(1)]).items = vec![format!("diary {round}")];
             game.edit::<Chest>(server, chest).coins += 1;
             game.save(server);
         }
@@ -50,7 +50,7 @@ fn t9_nothing_is_left_of_a_forgotten_player() {
                 Ok((all, it.tables.extents()?.len()))
             });
             let (bytes, tails) = stored.unwrap();
-            (["secret", "alice"].map(|word| String::from_utf8_lossy(&bytes).contains(word)), tails)
+            (["diary", "alice"].map(|word| String::from_utf8_lossy(&bytes).contains(word)), tails)
         };
         assert_eq!(has_traces(), ([true; 2], 1));
 

@@ -118,13 +118,13 @@ impl Run<'_> {
             if self.random.usize(..3) == 0 {
                 self.operate();
             }
-            if self.random.usize(..15) == 0 {
-                self.look_back();
+            if self.now.is_multiple_of(15) {
+                self.look_back(self.now as u64);
             }
             self.step();
         }
         self.end();
-        (0..10).for_each(|_| self.look_back());
+        (0..10).for_each(|seed| self.look_back(seed));
     }
 
     fn step(&mut self) {

@@ -39,9 +39,9 @@ pub(super) fn preview(world: &World, pairs: Vec<(String, String)>) -> Answer {
     let point = when::find(&timeline, &to).map_err(Failure::asked_wrongly)?.point;
     let plan = world.with_journal(|journal| Ok(Plan::of(journal, &part.rewind_to(point))?))?;
 
-    let shape = |edit: &Edit| match (&edit.old, &edit.new) {
-        (None, _) => "revived",
-        (_, None) => "deleted",
+    let shape = |edit: &Edit| match edit.exists() {
+        [_, false] if !edit.is_to_be_placed() => "deleted",
+        [false, _] => "revived",
         _ => "changed",
     };
     let count = |wanted| plan.edits().iter().filter(|edit| shape(edit) == wanted).count();

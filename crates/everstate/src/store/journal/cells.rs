@@ -194,8 +194,13 @@ fn floats<const N: usize>(bytes: &[u8]) -> Result<[f32; N], Malformed> {
 }
 
 pub(super) fn apply(record: &mut Record, list: &[u8], layouts: &Layouts) -> Result<(), Malformed> {
-    cells(list)
-        .try_for_each(|cell| cell.and_then(|(cell, bytes)| set(record, cell, bytes, layouts)))
+    // A payload that grows may fit in the blob only once a later one has shrunk.
+    let mut later = Vec::new();
+    for cell in cells(list) {
+        let (cell, bytes) = cell?;
+        later.extend(set(record, cell, bytes, layouts).is_err().then_some((cell, bytes)));
+    }
+    later.into_iter().try_for_each(|(cell, bytes)| set(record, cell, bytes, layouts))
 }
 
 /// Returns the list that turns `from` into `to`.

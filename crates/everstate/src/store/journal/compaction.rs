@@ -30,7 +30,10 @@ impl Compaction {
         pieces: &[PieceInfo],
         frontier: Point,
     ) -> Option<Self> {
-        let oldest = Span { first: Point(0), last: points.first()?.point };
+        let oldest = Span {
+            first: Point(0),
+            last: points.first()?.point.min(Point(frontier.0.saturating_sub(1))),
+        };
         let later = points
             .array_windows()
             .map(|[before, point]| Span { first: Point(before.point.0 + 1), last: point.point });

@@ -99,14 +99,16 @@ impl Fold {
         Ok(Self { writer, through: tails.end_of(writer), keys })
     }
 
-    /// Folds the next rows. The last step also deletes the entries.
-    pub(super) fn step(&self, transaction: &mut Transaction<'_>) -> Result<(), StoreError> {
-        let rest = self.keys.len().saturating_sub(STEP);
-        self.keys[rest..].rchunks(BATCH).try_for_each(|keys| transaction.settle(keys).map(drop))?;
-        match rest {
-            0 => transaction.tables.delete_entries(self.writer, self.through),
-            _ => Ok(()),
+    /// Folds the next rows, and returns whether any is damaged. The last step also deletes the entries.
+    pub(super) fn step(&self, transaction: &mut Transaction<'_>) -> Result<bool, StoreError> {
+        let (rest, mut has_damage) = (self.keys.len().saturating_sub(STEP), false);
+        for keys in self.keys[rest..].rchunks(BATCH) {
+            has_damage |= transaction.settle(keys)?.iter().any(|record| record.damage().is_some());
         }
+        if rest == 0 {
+            transaction.tables.delete_entries(self.writer, self.through)?;
+        }
+        Ok(has_damage)
     }
 
     /// Returns what is left once a step has committed.

@@ -52,3 +52,13 @@ pub(crate) struct Names(pub(crate) Vec<NamedPoint>);
 impl Note for Names {
     const NAME: &str = "names";
 }
+
+impl Names {
+    /// Takes damaged names for none. Thinning does not, and so waits until a new name has replaced them.
+    pub(crate) fn read_leniently(tables: &mut dyn Tables) -> Result<Self, StoreError> {
+        Ok(tables
+            .note(Self::NAME)?
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default())
+    }
+}

@@ -17,6 +17,10 @@ const MAX_TAIL_AGE: u64 = 60_000;
 const MAX_TAIL_ENTRIES: u64 = 1024;
 const MAX_TAIL_SIZE: u64 = 64 << 20;
 
+/// How many steps of thinning each step of a fold earns, and the most that are saved up.
+const OWED_PER_FOLD: usize = 16;
+const MAX_OWED: usize = 4096;
+
 /// How much of the upkeep is a connection's to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Duty {
@@ -36,7 +40,12 @@ enum Task {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Upkeep(Option<Task>);
+pub(crate) struct Upkeep {
+    task: Option<Task>,
+    /// For how many steps the history comes before the next fold, which in a busy world is always due.
+    owed: usize,
+    has_met_damage: bool,
+}
 
 impl Upkeep {
     /// Does the next step, and returns whether there was one. After a failure, the next call starts over.
@@ -45,13 +54,18 @@ impl Upkeep {
         journal: &mut dyn Journal,
         duty: Duty,
     ) -> Result<bool, StoreError> {
-        self.0 = match self.0.take() {
+        self.owed = self.owed.saturating_sub(1);
+        self.task = match self.task.take() {
             None => {
-                self.0 = journal.run(Access::Read, |transaction| find_task(transaction, duty))?;
-                return Ok(self.0.is_some());
+                let is_owed = self.owed > 0;
+                self.task = journal
+                    .run(Access::Read, |transaction| find_task(transaction, duty, is_owed))?;
+                return Ok(self.task.is_some());
             }
             Some(Task::Fold(fold)) => {
-                journal.run(Access::Upkeep, |transaction| fold.step(transaction))?;
+                self.has_met_damage |=
+                    journal.run(Access::Upkeep, |transaction| fold.step(transaction))?;
+                self.owed = MAX_OWED.min(self.owed + OWED_PER_FOLD + 1);
                 fold.after_step().map(Task::Fold)
             }
             Some(Task::Thin(points)) => {
@@ -69,11 +83,26 @@ impl Upkeep {
         };
         Ok(true)
     }
+
+    /// Whether a fold has found a damaged record since the last call.
+    pub(crate) fn take_damage(&mut self) -> bool {
+        std::mem::take(&mut self.has_met_damage)
+    }
 }
 
-fn find_task(transaction: &mut Transaction<'_>, duty: Duty) -> Result<Option<Task>, StoreError> {
+fn find_task(
+    transaction: &mut Transaction<'_>,
+    duty: Duty,
+    is_history_first: bool,
+) -> Result<Option<Task>, StoreError> {
+    transaction.tails.refresh(transaction.tables)?;
+    let mut finders = [find_fold, find_thinning];
+    finders.rotate_left(is_history_first.into());
+    finders.iter().find_map(|find| find(transaction, duty).transpose()).transpose()
+}
+
+fn find_fold(transaction: &mut Transaction<'_>, duty: Duty) -> Result<Option<Task>, StoreError> {
     let Transaction { tables, tails } = transaction;
-    tails.refresh(*tables)?;
     let (now, own) = (tables.now()?, tables.writer());
     let is_due = |tail: &&Extent| match (Some(tail.writer) == own, duty) {
         (true, _) => {
@@ -85,25 +114,32 @@ fn find_task(transaction: &mut Transaction<'_>, duty: Duty) -> Result<Option<Tas
         (false, Duty::LeadingWorker) => now.abs_diff(tail.since) >= 2 * MAX_TAIL_AGE,
         (false, Duty::SoleWriter) => true,
     };
-    if let Some(&Extent { writer, .. }) = tails.extents().iter().find(is_due) {
-        return Ok(Some(Task::Fold(Fold::start(transaction, writer)?)));
-    }
+    let writer = tails.extents().iter().find(is_due).map(|tail| tail.writer);
+    writer.map(|writer| Fold::start(transaction, writer).map(Task::Fold)).transpose()
+}
+
+fn find_thinning(
+    transaction: &mut Transaction<'_>,
+    duty: Duty,
+) -> Result<Option<Task>, StoreError> {
+    let Transaction { tables, tails } = transaction;
     if duty == Duty::Worker {
         return Ok(None);
     }
-    let (points, caps) = (tables.points()?, History::read(*tables)?);
-    let thinning = Thinning::new(&points, &Names::read(*tables)?, now);
-    let old = thinning.by_age(caps);
-    if !old.is_empty() {
-        return Ok(Some(Task::Thin(old)));
-    }
     let frontier =
         tails.extents().iter().map(|tail| tail.span.first).min().unwrap_or(Point(u64::MAX));
-    let pieces = tables.pieces(Point(0))?;
-    Ok(Compaction::find(&points, &pieces, frontier).map(Task::Compact).or_else(|| {
-        let surplus = thinning.by_size(caps, &pieces, frontier);
-        (!surplus.is_empty()).then_some(Task::Thin(surplus))
-    }))
+    let (points, pieces) = (tables.points()?, tables.pieces(Point(0))?);
+    // Merging comes first, since in a busy world with a short history some point is always too old.
+    if let Some(compaction) = Compaction::find(&points, &pieces, frontier) {
+        return Ok(Some(Task::Compact(compaction)));
+    }
+    let (caps, thinning) =
+        (History::read(*tables)?, Thinning::new(&points, &Names::read(*tables)?, tables.now()?));
+    let mut surplus = thinning.by_age(caps);
+    if surplus.is_empty() {
+        surplus = thinning.by_size(caps, &pieces, frontier);
+    }
+    Ok((!surplus.is_empty()).then_some(Task::Thin(surplus)))
 }
 
 /// Removes the chosen points, and their names.

@@ -205,6 +205,13 @@ impl Store for Audited {
 
 impl Journal for Audited {
     fn transact(&mut self, access: Access, work: Work<'_>) -> Result<(), StoreError> {
+        // Polls are so many that they would take most of the stalls and the noise from the calls that matter.
+        if access == Access::Read {
+            let books = self.books.lock();
+            let is_lost = self.line.state().noise.is_some() && books.now.is_multiple_of(4);
+            let journal = self.store.journal().filter(|_| !is_lost);
+            return journal.ok_or(StoreError::backend("the line is noisy"))?.transact(access, work);
+        }
         self.call("lost upkeep reply", |this, _| {
             this.store.journal().unwrap().transact(access, work)
         })

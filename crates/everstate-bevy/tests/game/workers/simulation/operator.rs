@@ -24,13 +24,14 @@ impl Run<'_> {
     }
 
     /// Audits a point of the history. Now and then it folds the journal first, as a minute's wait would.
-    pub(super) fn look_back(&mut self) {
+    pub(super) fn look_back(&mut self, seed: u64) {
         if self.books.lock().records.is_empty() {
             return;
         }
         let store = &mut **self.operator.get_or_insert_with(|| self.site.operator().unwrap());
         let mut books = self.books.lock();
-        if self.random.usize(..6) == 0 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        if random.usize(..6) == 0 {
             let before = all_records(store);
             fold_all(store.journal().unwrap()).unwrap();
             books.count("fold");
@@ -38,8 +39,7 @@ impl Run<'_> {
                 books.breach("a fold has changed the world".into());
             }
         }
-        let luck = self.random.f64();
-        if let Err(breach) = books.past.audit(store, |count| (luck * count as f64) as usize) {
+        if let Err(breach) = books.past.audit(store, |count| random.usize(..count)) {
             books.breach(breach);
         }
     }

@@ -22,8 +22,12 @@ pub(crate) const ROWS: &[Row] = &[
     Row::timed("store/postgres", 5.0, || on_postgres(RECORDS)),
     Row::timed("store/sqlite-steady", 3.0, || Ok(steady::on_sqlite()?.time.clone())),
     Row::timed("store/postgres-steady", 3.0, || Ok(steady::on_postgres()?.time.clone())),
-    Row::beside_peer("store/sqlite-written", Unit::Megabytes, 8.0, || Ok(steady::on_sqlite()?.written.clone())),
-    Row::beside_peer("store/postgres-written", Unit::Megabytes, 8.0, || Ok(steady::on_postgres()?.written.clone())),
+    Row::beside_peer("store/sqlite-written", Unit::Megabytes, 8.0, || {
+        Ok(steady::on_sqlite()?.written.clone())
+    }),
+    Row::beside_peer("store/postgres-written", Unit::Megabytes, 8.0, || {
+        Ok(steady::on_postgres()?.written.clone())
+    }),
     Row::timed("store/restore", 0.25, || restores(Shape::Flat, RECORDS)),
     Row::timed("store/restore-placed", 0.2, || restores(Shape::Placed, RECORDS)),
 ];
@@ -131,8 +135,7 @@ fn close(mut server: Server) -> Result<(), Failure> {
 }
 
 fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Failure> {
-    let (mut server, mut samples) =
-        (populate(Shape::Flat, url, records)?, Samples::default());
+    let (mut server, mut samples) = (populate(Shape::Flat, url, records)?, Samples::default());
     peer.upsert(&read(url, Select::All)?)?;
     for _ in 0..ROUNDS {
         let before = read(url, Select::All)?;

@@ -8,7 +8,8 @@ use everstate_test_postgres::Server as Database;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
-    Failure, Peer, Postgres, RECORDS, Sqlite, close, commit, containers, load, populate, read, sqlite,
+    Failure, Peer, Postgres, RECORDS, Sqlite, close, commit, containers, load, populate, read,
+    sqlite,
 };
 use crate::{
     folder::Folder,
@@ -61,7 +62,8 @@ impl Ground<'_> {
             false => (ClockId::ProcessCPUTime, "/proc/self/io"),
         };
         let (time, counters) = (clock_gettime(clock), fs::read_to_string(file)?);
-        let bytes = counters.lines().find_map(|line| line.strip_prefix("wchar: ")).ok_or("no wchar")?;
+        let bytes =
+            counters.lines().find_map(|line| line.strip_prefix("wchar: ")).ok_or("no wchar")?;
         let bytes = if let Self::File(_) = self { bytes.parse()? } else { 0.0 };
         Ok(Cost([time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6, bytes / 1e6]))
     }
@@ -73,7 +75,8 @@ impl Ground<'_> {
             "SELECT pid FROM pg_stat_activity UNION SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)::int",
         );
         let mut ticks = 0.0;
-        for stat in ids.lines().filter_map(|id| fs::read_to_string(format!("/proc/{id}/stat")).ok()) {
+        for stat in ids.lines().filter_map(|id| fs::read_to_string(format!("/proc/{id}/stat")).ok())
+        {
             for field in stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4) {
                 ticks += field.parse::<f64>()?;
             }
@@ -100,7 +103,9 @@ impl Ground<'_> {
         match self {
             Self::File(path) => rusqlite::Connection::open(path)?
                 .execute_batch(&format!("{AGEING}; UPDATE writer SET total = NULL"))?,
-            Self::Database(database) => _ = database.sql(&format!("SET search_path = everstate_default; {AGEING}")),
+            Self::Database(database) => {
+                _ = database.sql(&format!("SET search_path = everstate_default; {AGEING}"))
+            }
         }
         Ok(())
     }
@@ -122,7 +127,8 @@ pub(super) fn on_postgres() -> Result<&'static Steady, Failure> {
     once(&RUN, || {
         let start = || Database::start().ok_or("it needs PostgreSQL");
         let database = start()?;
-        let peer = peer_cost(Ground::Database(&database), Postgres::open(&database.url())?, RECORDS)?;
+        let peer =
+            peer_cost(Ground::Database(&database), Postgres::open(&database.url())?, RECORDS)?;
         drop(database);
         Ok(Steady::new(everstate_cost(Ground::Database(&start()?), RECORDS)?, peer))
     })
@@ -133,7 +139,10 @@ fn once(
     cell: &OnceLock<Result<Steady, String>>,
     run: impl FnOnce() -> Result<Steady, Failure>,
 ) -> Result<&Steady, Failure> {
-    Ok(cell.get_or_init(|| run().map_err(|error| error.to_string())).as_ref().map_err(String::clone)?)
+    Ok(cell
+        .get_or_init(|| run().map_err(|error| error.to_string()))
+        .as_ref()
+        .map_err(String::clone)?)
 }
 
 impl Steady {
@@ -167,7 +176,9 @@ fn peer_cost(ground: Ground<'_>, mut peer: impl Peer, records: usize) -> Result<
             return Err(format!("Everstate has committed {} records", changed.len()).into());
         }
         for record in &mut changed {
-            let at = all.binary_search_by(|first| first.key.cmp(&record.key)).map_err(|_| "a new key")?;
+            let at = all
+                .binary_search_by(|first| first.key.cmp(&record.key))
+                .map_err(|_| "a new key")?;
             record.container_id.clone_from(&all[at].container_id);
         }
         cost = cost.plus(ground.own_cost(true)?, -1.0);
@@ -184,7 +195,8 @@ fn everstate_cost(ground: Ground<'_>, records: usize) -> Result<Cost, Failure> {
     let url = ground.url();
     let mut server = populate(Shape::Placed, &url, records)?;
     ground.settle();
-    let commits = ground.cost_of(|| (0..COMMITS).try_for_each(|_| commit(&mut server, CHANGE).map(drop)))?;
+    let commits =
+        ground.cost_of(|| (0..COMMITS).try_for_each(|_| commit(&mut server, CHANGE).map(drop)))?;
     let source = Snapshot::of(server.world())?;
     let closing = ground.cost_of(|| {
         server.world().commands().close_world();

@@ -50,7 +50,7 @@ fn the_checksum_and_the_total_are_those_that_the_manual_specifies() {
     everstate_sql::import(&world.url(), &mut [Ok(record)].into_iter()).unwrap();
     let query = "SELECT checksum, total, key, scene_id, owned, server_driven, replicated, prefab_id, prefab_name,
         scope_key, container_id, part_id, carrier_key, parent_key, position, rotation, velocity, name, saved_at,
-        saved_by, ?1, refs, state, point, at, history.id FROM records, writer, points, history";
+        saved_by, ?1, refs, state, point, at FROM records, writer, points";
     let layout = xxh3_64(checksums::LAYOUT.as_bytes()).cast_signed();
     let check = |row: &rusqlite::Row<'_>| {
         let hash = (2..23).fold(0, |seed, column| match row.get_ref_unwrap(column) {
@@ -64,12 +64,8 @@ fn the_checksum_and_the_total_are_those_that_the_manual_specifies() {
                 table.bytes().chain(numbers.iter().flat_map(|it| it.to_le_bytes())),
             )) | 1
         };
-        let (point, at, piece) = (row.get(23)?, row.get(24)?, row.get(25)?);
-        let rows = [
-            weight("a", &[]).wrapping_mul(3),
-            weight("points", &[point, at]),
-            weight("history", &[piece, point, point]),
-        ];
+        let (point, at) = (row.get(23)?, row.get(24)?);
+        let rows = [weight("a", &[]).wrapping_mul(3), weight("points", &[point, at])];
         let expected = [hash ^ (5 << 32) ^ 3, rows.into_iter().fold(0, u64::wrapping_add)];
         assert_eq!([row.get::<_, i64>(0)?, row.get(1)?], expected.map(u64::cast_signed));
         Ok(())

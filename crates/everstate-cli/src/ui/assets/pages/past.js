@@ -18,7 +18,7 @@ export function past(key, signal, redraw) {
 
   function row({ at, origin, names, change, changes, before }) {
     const what = change === "changed" ? changeList(changes) : { added: "Created", removed: "Deleted", present: "The history begins" }[change];
-    return [[h("div", {}, time(at)), faint([origin, ...names].join(" · "))], what, before != null && rewindLink({ to: before, key }, "Undo…")];
+    return [[h("div.when", {}, time(at)), faint([origin, ...names].join(" · "))], what, before != null && rewindLink({ to: before, key }, "Undo…")];
   }
 
   return {

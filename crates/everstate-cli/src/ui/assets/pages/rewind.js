@@ -32,10 +32,10 @@ export default function page(root, params, signal) {
     return h("button.chip", { onclick, "aria-label": `Remove ${name} ${value}` }, faint(name), value || "''", faint("×"));
   }
 
-  function command(point, isUnbalanced) {
+  function command(point) {
     const option = ([name, value]) => (name === "deleted" ? "--deleted" : `--${name}=${quote(value)}`);
     const options = [...params].filter(([name]) => name !== "to").map(option);
-    return ["everstate rewind STORE --to", point, ...options, ...(isUnbalanced ? ["--force"] : []), "--apply"].join(" ");
+    return ["everstate rewind STORE --to", point, ...options, "--apply"].join(" ");
   }
 
   function show({ point, at, revived, changed, deleted, edits, imbalances, sparedPlayers }) {
@@ -44,9 +44,9 @@ export default function page(root, params, signal) {
     const row = ({ key, prefab, change, changes }) => [entityLink(key), faint(prefab), { revived: "Comes back", deleted: "Is deleted" }[change] ?? changeList(changes)];
     return [
       h("div.tiles", {}, tile("Back to", `Point ${point}`, time(at)), tile("Come back", count(revived)), tile("Change", count(changed)), tile("Are deleted", count(deleted))),
-      imbalances.map((text) => fault(`Refused unless it is forced: ${text}.`)),
+      imbalances.map((text) => fault(`It is refused, since ${text}. Add the other side by its key, or use --force.`)),
       sparedPlayers > 0 && h("p.faint", {}, `${counted(sparedPlayers, "player")} in that place would be left out. A key takes one along.`),
-      card("To apply it", h("p", {}, h("code.command", {}, command(point, imbalances.length > 0)))),
+      card("To apply it", h("p", {}, h("code.command", {}, command(point)))),
       card(["Entities", total > edits.length && h("small", {}, `The first ${edits.length} of ${count(total)}`)], table(["Key", "Prefab", "What happens"], edits.map(row))),
     ];
   }

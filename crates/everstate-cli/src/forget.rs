@@ -1,6 +1,7 @@
 //! `everstate forget`.
 
 use std::{
+    collections::BTreeSet,
     io::{self, Write},
     ops::ControlFlow,
 };
@@ -85,17 +86,16 @@ impl Forget {
 
 /// Despawns an entity, and deletes the records that would say that a scene entity among it was destroyed.
 fn delete(store: &mut dyn Store, record: Record) -> Result<()> {
-    let key = record.key.clone();
+    let (mut family, mut level) = (BTreeSet::new(), vec![record.key.clone()]);
+    while !level.is_empty() {
+        family.extend(level.iter().cloned());
+        let parts = read(store, Select::ChildrenOf(&level))?.into_iter().map(|part| part.key);
+        level = parts.filter(|key| !family.contains(key)).collect();
+    }
     if !is_destroyed(&record) {
         despawn(store, record, mend::SAVED_BY)?;
     }
-    let (mut marks, mut level) = (Vec::new(), read(store, Select::Keys(&[key]))?);
-    while !level.is_empty() {
-        let keys = Vec::from_iter(level.iter().map(|record| record.key.clone()));
-        marks.append(&mut level);
-        level = read(store, Select::ChildrenOf(&keys))?;
-        level.retain(|part| marks.iter().all(|mark| mark.key != part.key));
-    }
+    let marks = read(store, Select::Keys(&Vec::from_iter(family)))?;
     Ok(if marks.is_empty() { Ok(()) } else { store.mend(&[], &marks) }?)
 }
 

@@ -104,18 +104,25 @@ impl Part {
             .retain(|id| self.filter.containers.len() == 1 || id.parse::<Chunk>().is_err());
         let (mut doubts, mut inspector) = (FilterCheck::new(&filter), Inspector::default());
         let mut unknown = BTreeSet::from_iter(&self.keys);
+        let places = Filter { containers: self.filter.containers.clone(), ..Filter::default() };
+        let mut has_place = places.containers.len() < 2;
         let mut observe = |record: Record| {
             if record.is_entity() {
                 unknown.remove(&record.key);
+                has_place |= places.accepts(&record, &mut inspector);
                 doubts.observe(&record, &mut inspector);
             }
-            match unknown.is_empty() && doubts.is_settled() {
+            match has_place && unknown.is_empty() && doubts.is_settled() {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(()),
             }
         };
         read_at(journal_of(store)?, point, (select, ""), &mut observe)?;
         store.read(select, &mut observe)?;
+        ensure!(
+            has_place,
+            "no record is in any of those containers, nor was at point {point}; check them"
+        );
         if let Some(key) = unknown.first() {
             bail!("no record has the key {key:?}, nor had it at point {point}; check it");
         }

@@ -119,6 +119,11 @@ fn a_time_that_is_outside_or_ambiguous_says_what_there_is() {
             let (code, text) = with(shell, &format!("rewind {store} --apply --to"), when);
             assert!(code == 1 && text.contains(cause), "{when}: {text}");
         }
+        shell.fails(
+            &format!("rewind {store} --to 1 --container c/9/0/9 --container c/9/0/8"),
+            1,
+            "any of those",
+        );
         shell.fails(&format!("backup {store} then.db --at 99"), 1, "no point 99");
         shell.fails(
             &format!("rewind {store} --to 1 --key chets --key chest --apply"),
@@ -220,6 +225,17 @@ fn t9_forget_leaves_nothing_of_a_player_in_the_store_or_its_files() {
         shell.fails(&format!("forget {store} player:ada"), 1, "no trace");
         shell.succeeds(&format!("rewind {store} --to 1 --apply"));
         assert_eq!(json_lines(&shell.succeeds(&format!("list {store} --json"))).len(), 3);
+    });
+}
+
+#[test]
+fn forget_erases_a_part_that_is_a_scene_entity() {
+    let lines = r#"{"key":"home"}
+        {"key":"scene:7","sceneId":7,"parentKey":"home","name":"Private"}
+        {"key":"rock"}"#;
+    crate::game::on_each_store(lines, |shell, store| {
+        shell.succeeds(&format!("forget {store} home"));
+        shell.fails(&format!("history {store} scene:7"), 1, "no record has had the key");
     });
 }
 

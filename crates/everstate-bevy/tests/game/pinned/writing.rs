@@ -217,7 +217,15 @@ fn an_upgraded_world_has_the_tables_of_a_new_one_in_postgresql() {
     let tables = || {
         let dump = server.dump("default");
         let is_data = |line: &&str| line.starts_with("INSERT") || line.starts_with("SELECT");
-        Vec::from_iter(dump.lines().filter(|line| !is_data(line))).join("\n")
+        let lines = dump.lines().filter(|line| !is_data(line));
+        let mut lines = Vec::from_iter(lines.map(|line| line.trim_end_matches(',')));
+        // A new world has the columns of `records` in another order.
+        let start =
+            lines.iter().position(|line| line.ends_with("everstate_default.records (")).unwrap()
+                + 1;
+        let count = lines[start..].iter().take_while(|line| line.starts_with(' ')).count();
+        lines[start..][..count].sort_unstable();
+        lines.join("\n")
     };
     server.restore(&text(POSTGRES));
     drop(sql::open(&server.url()).unwrap());

@@ -54,18 +54,20 @@ impl Upkeep {
         journal: &mut dyn Journal,
         duty: Duty,
     ) -> Result<bool, StoreError> {
-        self.owed = self.owed.saturating_sub(1);
+        // A failure clears what is owed, so that a history which cannot be thinned holds no fold up.
+        let mut owed = std::mem::take(&mut self.owed).saturating_sub(1);
         self.task = match self.task.take() {
             None => {
-                let is_owed = self.owed > 0;
+                let is_owed = owed > 0;
                 self.task = journal
                     .run(Access::Read, |transaction| find_task(transaction, duty, is_owed))?;
+                self.owed = owed;
                 return Ok(self.task.is_some());
             }
             Some(Task::Fold(fold)) => {
                 self.has_met_damage |=
                     journal.run(Access::Upkeep, |transaction| fold.step(transaction))?;
-                self.owed = MAX_OWED.min(self.owed + OWED_PER_FOLD + 1);
+                owed = MAX_OWED.min(owed + OWED_PER_FOLD + 1);
                 fold.after_step().map(Task::Fold)
             }
             Some(Task::Thin(points)) => {
@@ -81,6 +83,7 @@ impl Upkeep {
             }
             Some(Task::Compact(compaction)) => compact(journal, compaction)?.map(Task::Compact),
         };
+        self.owed = owed;
         Ok(true)
     }
 

@@ -85,8 +85,14 @@ fn the_database_stops_growing() {
     });
     game.save(peer);
     assert_eq!(records(&path)[0].version, 10_000);
-    // A page or two either way is where the log happened to be when it was folded in.
-    assert!(sizes[1] <= sizes[0] + 4 * 4096, "{sizes:?}");
+    // The files are as large as the journal and the history have ever been at once, which varies a little.
+    assert!(sizes[1] <= sizes[0] + (400 << 10), "{sizes:?}");
+    let database = rusqlite::Connection::open(&path).unwrap();
+    for table in ["vacant_keys", "journal", "points", "history"] {
+        let count = format!("SELECT count(*) FROM {table}");
+        let rows: u32 = database.query_row(&count, [], |row| row.get(0)).unwrap();
+        assert!(rows < 2500, "{table} has {rows} rows");
+    }
 }
 
 #[test]

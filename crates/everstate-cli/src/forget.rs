@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     io::{self, Write},
-    ops::ControlFlow,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +11,7 @@ use everstate::{
     account::{self, Account},
     history::tools::{Forgetting, erase_past},
     record::Record,
-    store::{Select, Store, StoreError},
+    store::{Select, Store, read_all},
 };
 
 use crate::{
@@ -89,21 +88,12 @@ fn delete(store: &mut dyn Store, record: Record) -> Result<()> {
     let (mut family, mut level) = (BTreeSet::new(), vec![record.key.clone()]);
     while !level.is_empty() {
         family.extend(level.iter().cloned());
-        let parts = read(store, Select::ChildrenOf(&level))?.into_iter().map(|part| part.key);
+        let parts = read_all(store, Select::ChildrenOf(&level))?.into_iter().map(|part| part.key);
         level = parts.filter(|key| !family.contains(key)).collect();
     }
     if !is_destroyed(&record) {
         despawn(store, record, mend::SAVED_BY)?;
     }
-    let marks = read(store, Select::Keys(&Vec::from_iter(family)))?;
+    let marks = read_all(store, Select::Keys(&Vec::from_iter(family)))?;
     Ok(if marks.is_empty() { Ok(()) } else { store.mend(&[], &marks) }?)
-}
-
-fn read(store: &mut dyn Store, select: Select<'_>) -> Result<Vec<Record>, StoreError> {
-    let mut all = Vec::new();
-    store.read(select, &mut |record| {
-        all.push(record);
-        ControlFlow::Continue(())
-    })?;
-    Ok(all)
 }

@@ -55,7 +55,7 @@ pub(crate) struct History {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Line<'a> {
+struct Line<'a> {
     point: u64,
     at: String,
     origin: &'static str,
@@ -74,7 +74,7 @@ pub(crate) struct Step {
 }
 
 impl<'a> Line<'a> {
-    pub(crate) fn new(info: PointInfo, timeline: &'a Timeline, step: Option<Step>) -> Self {
+    fn new(info: PointInfo, timeline: &'a Timeline, step: Option<Step>) -> Self {
         let (at, names) = (spell_time(info.at), timeline.names_of(info.point).collect());
         Self { point: info.point.0, at, origin: info.origin.name(), names, step }
     }

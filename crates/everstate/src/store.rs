@@ -430,10 +430,8 @@ impl StoreError {
     }
 }
 
-pub(crate) fn read_all(
-    store: &mut dyn Store,
-    select: Select<'_>,
-) -> Result<Vec<Record>, StoreError> {
+#[doc(hidden)]
+pub fn read_all(store: &mut dyn Store, select: Select<'_>) -> Result<Vec<Record>, StoreError> {
     let mut records = Vec::new();
     store.read(select, &mut |record| {
         records.push(record);

@@ -42,10 +42,7 @@ impl Note for Recalls {
 
     /// A note that cannot be read counts as none, so that it keeps no world from opening or being rewound.
     fn read(tables: &mut dyn Tables) -> Result<Self, StoreError> {
-        Ok(tables
-            .note(Self::NAME)?
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default())
+        Self::read_leniently(tables)
     }
 }
 

@@ -13,6 +13,12 @@ pub(crate) trait Note: Serialize + DeserializeOwned + Default {
         read_note(tables, Self::NAME).map(Option::unwrap_or_default)
     }
 
+    /// Also returns the default if the note is damaged.
+    fn read_leniently(tables: &mut dyn Tables) -> Result<Self, StoreError> {
+        let note = tables.note(Self::NAME)?;
+        Ok(note.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default())
+    }
+
     /// The caller has [locked](Tables::lock_notes) the notes.
     fn write(&self, tables: &mut dyn Tables) -> Result<(), StoreError> {
         write_note(tables, Self::NAME, self)
@@ -46,19 +52,10 @@ pub(crate) struct NamedPoint {
     pub(crate) is_automatic: bool,
 }
 
+/// Readers take damaged names for none. Thinning does not, and so waits until a new name has replaced them.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Names(pub(crate) Vec<NamedPoint>);
 
 impl Note for Names {
     const NAME: &str = "names";
-}
-
-impl Names {
-    /// Takes damaged names for none. Thinning does not, and so waits until a new name has replaced them.
-    pub(crate) fn read_leniently(tables: &mut dyn Tables) -> Result<Self, StoreError> {
-        Ok(tables
-            .note(Self::NAME)?
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default())
-    }
 }

@@ -61,6 +61,15 @@ impl Outcome {
 impl Server {
     /// Gives a server whose world has opened, and the time that took.
     pub(crate) fn open(shape: Shape, setup: WorldSetup) -> Result<(Self, Wait), Box<dyn Error>> {
+        Self::open_with(shape, setup, |_| {})
+    }
+
+    /// Like [`open`](Self::open), for a game that has more.
+    pub(crate) fn open_with(
+        shape: Shape,
+        setup: WorldSetup,
+        more: fn(&mut App),
+    ) -> Result<(Self, Wait), Box<dyn Error>> {
         let ticks = Arc::new(AtomicU32::new(0));
         let clock = ticks.clone();
         let mut app = headless_app();
@@ -87,6 +96,7 @@ impl Server {
             }
         });
         shape.install(&mut app);
+        more(&mut app);
         app.finish();
         app.cleanup();
         app.world_mut().spawn_batch(iter::repeat_n((), ID_OFFSET));
@@ -140,6 +150,10 @@ impl Server {
     pub(crate) fn tick(&mut self, change: Change) -> Duration {
         self.plan().set(change);
         thread::sleep(self.due.saturating_duration_since(Instant::now()));
+        self.tick_at_once()
+    }
+
+    pub(crate) fn tick_at_once(&mut self) -> Duration {
         self.advance_clock();
         timed_update(&mut self.app)
     }

@@ -1,5 +1,6 @@
 //! The store rows, beside SQL written by hand.
 
+mod leaderboard;
 mod postgres;
 mod sqlite;
 mod steady;
@@ -30,6 +31,8 @@ pub(crate) const ROWS: &[Row] = &[
     }),
     Row::timed("store/restore", 0.25, || restores(Shape::Flat, RECORDS)),
     Row::timed("store/restore-placed", 0.2, || restores(Shape::Placed, RECORDS)),
+    Row::timed("store/top-ten-sqlite", 0.5, || leaderboard::on_sqlite(leaderboard::PLAYERS)),
+    Row::timed("store/top-ten-postgres", 0.5, || leaderboard::on_postgres(leaderboard::PLAYERS)),
 ];
 
 pub(crate) const RECORDS: usize = 200_000;

@@ -237,6 +237,14 @@ impl Sink for WorldSink<'_> {
         }
     }
 
+    fn note_world_time(&mut self, time: std::time::Duration) {
+        self.world.resource::<Everstate>().advance_world_time(time);
+    }
+
+    fn visit(&mut self, handle: Handle) {
+        Life::set(self.world, entity(handle), Life::Stopped);
+    }
+
     fn set_owner(&mut self, handle: Handle, owner: Option<ClientId>) {
         if self.is_client() {
             self.world.resource_mut::<Touched>().entity(entity(handle));

@@ -1,7 +1,11 @@
 //! Opens, closes, loads, unloads and sends, in order with a system's other commands.
 
 use bevy_ecs::prelude::*;
-use everstate::{__private::NetMessage, ClientId, session::Session};
+use everstate::{
+    __private::{Letter, NetMessage},
+    ClientId,
+    session::Session,
+};
 
 use crate::{
     Bevy, LoadError, WorldSetup,
@@ -13,9 +17,11 @@ use crate::{
     },
     history::{Rewind, RewindError, RewindFailed},
     info::with_open_world,
+    letters::Recipient,
     messages::{ReplyTo, To},
     open_world::OpenWorld,
     place::{Container, ContainerFailed, Drained, ReadFailed, Selection},
+    read::{ReadData, ReadQuery, Rows},
 };
 
 /// What a game does with its world, as methods of `Commands`.
@@ -69,6 +75,17 @@ pub trait EverstateCommands: sealed::Sealed {
     /// Like [`retire_container`](Self::retire_container), for every container of an instance. Its name can
     /// then be used for a fresh one. The public world is refused, with a log entry.
     fn retire_scope(&mut self, scope: &str);
+
+    /// Like [`post`](EverstateEntityCommands::post) on an entity, for a letter that has no sender.
+    fn post<L: Letter<Bevy>>(&mut self, to: impl Into<Recipient>, letter: L);
+
+    /// Reads components of saved entities, in play or not, with all that has changed here up to now. The system `then`
+    /// runs once, a frame or more later, with the rows or the error.
+    fn read<D: ReadData, M>(
+        &mut self,
+        query: ReadQuery<D>,
+        then: impl IntoSystem<In<Rows<D>>, (), M>,
+    );
 
     /// Reads records without spawning them, once all that has changed here up to now is in the store. They come
     /// in [`RecordsRead`](crate::place::RecordsRead) a page at a time, until the last or a
@@ -147,6 +164,11 @@ pub trait EverstateEntityCommands: sealed::Sealed {
     /// They come back when the entity is loaded by its [key](crate::Everstate::key), or when their
     /// container next loads. Only [cargo](crate::place::Cargo) and the root of a persistent hierarchy can be unloaded.
     fn unload(&mut self) -> &mut Self;
+
+    /// Posts a [letter](crate::letters) from this entity to another, wherever that is. It is saved together with all else
+    /// that this frame has changed, and exactly one [`Delivered`](crate::letters::Delivered) or
+    /// [`Returned`](crate::letters::Returned) follows, even after a crash.
+    fn post<L: Letter<Bevy>>(&mut self, to: impl Into<Recipient>, letter: L) -> &mut Self;
 
     /// Makes clients skip interpolation, and jump to the values that the entity's interpolated fields have
     /// at the next tick. A client can call this for an entity that it owns.
@@ -255,6 +277,20 @@ impl EverstateCommands for Commands<'_, '_> {
         self.retire_container(Container::root().in_scope(scope));
     }
 
+    fn post<L: Letter<Bevy>>(&mut self, to: impl Into<Recipient>, letter: L) {
+        let to = to.into();
+        queue_work(self, move |world| frame::letters::post(world, None, to, letter));
+    }
+
+    fn read<D: ReadData, M>(
+        &mut self,
+        query: ReadQuery<D>,
+        then: impl IntoSystem<In<Rows<D>>, (), M>,
+    ) {
+        let then = IntoSystem::into_system(then);
+        queue_work(self, move |world| frame::reads::start(world, query, then));
+    }
+
     fn read_records(&mut self, selection: Selection) {
         with_selection(self, selection, Session::read_records);
     }
@@ -345,6 +381,14 @@ impl EverstateEntityCommands for EntityCommands<'_> {
     fn unload(&mut self) -> &mut Self {
         let entity = handle(self.id());
         with_session(&mut self.commands(), move |open| open.session.unload(entity));
+        self
+    }
+
+    fn post<L: Letter<Bevy>>(&mut self, to: impl Into<Recipient>, letter: L) -> &mut Self {
+        let (sender, to) = (self.id(), to.into());
+        queue_work(&mut self.commands(), move |world| {
+            frame::letters::post(world, Some(sender), to, letter)
+        });
         self
     }
 

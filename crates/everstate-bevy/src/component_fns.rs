@@ -5,7 +5,7 @@ use std::{any::Any, time::Duration};
 use bevy_ecs::{change_detection::Tick, prelude::*};
 use everstate::{
     Handle,
-    session::{DueHook, HookEvent, HookSite, Patch, Session, Steps},
+    session::{DueHook, HookEvent, HookSite, Letters, Patch, Session, Steps},
 };
 
 use crate::{Bevy, ecs::raw::NewComponents};
@@ -21,6 +21,11 @@ pub(crate) trait ComponentFns: Send {
     fn patch(&self, entity: &mut EntityWorldMut<'_>, patch: Patch<'_>, new: &mut NewComponents<'_>);
 
     fn remove(&self, entity: &mut EntityWorldMut<'_>);
+
+    /// Sends a stand-in's component to the real entity, and returns whether it is one that can be sent.
+    fn forward(&self, _: EntityRef<'_>, _: &mut Letters<'_, Bevy>, _is_required: bool) -> bool {
+        false
+    }
 
     /// Visits each entity whose component has changed since the world's last change tick, with the tick of the change.
     fn for_each_change(&mut self, _: &World, _: &mut dyn FnMut(Entity, Tick)) {}

@@ -168,6 +168,7 @@ pub(crate) fn field_of(suffix: &'static str, ty: Type) -> FieldDeclaration {
         sync: Some(Flow::PLAIN),
         hook: None,
         conserved: None,
+        indexed: false,
     }
 }
 

@@ -32,6 +32,8 @@ pub struct WorldOpened {
     pub unreadable: Vec<(String, Unreadable)>,
     /// What was defaulted, converted, migrated, kept, dropped or left dangling.
     pub notes: Vec<Note>,
+    /// How long the root container was out of play, by the [world's clock](crate::Everstate::world_time).
+    pub away: std::time::Duration,
 }
 
 /// The game has changed a list or a set, and fields of its items that this build does not know could
@@ -157,6 +159,8 @@ pub struct Loaded {
     pub unreadable: Vec<(String, Unreadable)>,
     /// What was defaulted, converted, migrated, kept, dropped or left dangling.
     pub notes: Vec<Note>,
+    /// How long the entity was out of play, by the [world's clock](crate::Everstate::world_time).
+    pub away: std::time::Duration,
 }
 
 /// An entity that was asked for by key was not loaded, and nothing was spawned in its place.

@@ -6,13 +6,16 @@
 mod closing;
 #[cfg(feature = "files")]
 mod files;
+pub(crate) mod letters;
 pub(crate) mod messages;
 pub(crate) mod opening;
 mod pacing;
 pub(crate) mod quitting;
+pub(crate) mod reads;
 pub(crate) mod requests;
 mod settling;
 pub(crate) mod stepping;
+pub(crate) mod timing;
 pub(crate) mod transitions;
 #[cfg(feature = "files")]
 pub(crate) mod uploads;
@@ -51,6 +54,7 @@ pub(crate) fn install(world: &mut World) {
     world.init_resource::<Accessors>();
     world.init_resource::<Quitting>();
     world.init_resource::<Changing>();
+    world.init_resource::<timing::Timing>();
     world.insert_resource(StopEvents {
         in_place: lifecycle::stop,
         in_despawn: settling::stop_despawned,
@@ -67,6 +71,9 @@ pub(crate) fn receive(world: &mut World) {
         open.frame_at = open.now();
         open.session.keep_lease_while_busy()
     });
+    // A load would overwrite what a stand-in has been given since the last tick.
+    with_open_world(world, settling::forward_components);
+    serve_requests(world);
     receive_at(world, Duration::ZERO);
     let is_tick = with_open_world(world, |_, open| open.is_tick_due()).unwrap_or(false);
     world.resource_mut::<Everstate>().is_tick = is_tick;
@@ -106,6 +113,11 @@ pub(crate) fn tick(world: &mut World) {
         return;
     }
     settling::settle(world);
+    with_open_world(world, settling::forward_components);
+    letters::deliver(world);
+    serve_requests(world);
+    settling::settle(world);
+    settling::forward_children(world);
     let leavers = settling::stop_leavers(world);
     with_open_world(world, |world, open| {
         open.session.release_last_tick();
@@ -169,6 +181,10 @@ fn announce_events(world: &mut World) {
                 *last_client = Some(client).max(*last_client);
             }
             _ => {}
+        }
+        #[cfg(all(feature = "metrics", not(target_family = "wasm")))]
+        if let Some(metrics) = world.get_resource::<crate::metrics::Metrics>() {
+            metrics.readings().note_event(&event);
         }
         let cancelled =
             if let SessionEvent::SpawnCancelled(spawn) = event { Some(spawn) } else { None };

@@ -53,10 +53,14 @@ pub struct Everstate {
     pub(crate) next_tick: Tick,
     pub(crate) unsaved_age: Option<Duration>,
     pub(crate) is_tick: bool,
+    /// The latest world's time in nanoseconds, for observers that run while the session is in use.
+    pub(crate) world_time: std::sync::atomic::AtomicU64,
+    pub(crate) reads_clock: AtomicBool,
     /// Whether the world has an input or a predicted component.
     pub(crate) predicts: bool,
     pub(crate) is_replaying: bool,
     pub(crate) endpoint: Option<Endpoint>,
+    pub(crate) metrics_address: Option<SocketAddr>,
     /// For each world that has been opened, the tick up to which it is durable.
     pub(crate) saved: Vec<Tick>,
     /// The tickets whose changes a rewind has dropped.
@@ -75,9 +79,12 @@ impl Everstate {
             next_tick: Tick::default(),
             unsaved_age: None,
             is_tick: false,
+            world_time: 0.into(),
+            reads_clock: AtomicBool::new(false),
             predicts: false,
             is_replaying: false,
             endpoint: None,
+            metrics_address: None,
             saved: Vec::new(),
             dropped: Vec::new(),
             is_rewinding: false,
@@ -98,6 +105,11 @@ impl Everstate {
     /// The address that this server listens on.
     pub fn address(&self) -> Option<SocketAddr> {
         self.endpoint.map(|endpoint| endpoint.address)
+    }
+
+    /// The address at which this app serves its metrics.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics_address
     }
 
     /// What a client needs, besides the address, to join this server, unless it trusts the authority
@@ -189,7 +201,24 @@ impl Everstate {
         self.shared.with(|open| open.session.server_tick())?
     }
 
-    /// The time on the server's clock, which a client estimates once a frame.
+    /// The time on the world's clock, since the Unix epoch. Save it to time what goes on while nobody is there: it runs
+    /// on while no server does, never goes back, and is the same on every worker. A client estimates it once a frame.
+    ///
+    /// It is zero while no world is open.
+    pub fn world_time(&self) -> Duration {
+        self.reads_clock.store(true, Ordering::Relaxed);
+        let time = self.shared.with(|open| open.session.world_time(open.now())).flatten();
+        self.advance_world_time(time.unwrap_or_default())
+    }
+
+    /// Returns the latest of the times that this has been given.
+    pub(crate) fn advance_world_time(&self, time: Duration) -> Duration {
+        let nanos = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        Duration::from_nanos(self.world_time.fetch_max(nanos, Ordering::Relaxed).max(nanos))
+    }
+
+    /// The time since this server's app began, which a client estimates once a frame. Do not save it: it starts over
+    /// with each run, unlike the [world's time](Self::world_time).
     pub fn server_time(&self) -> Option<Duration> {
         self.shared.with(|open| open.session.server_time(open.now()))?
     }

@@ -26,6 +26,7 @@
 //! | choose who sees what | [`Viewer`], [`Scope`], [`Rooms`], [`Audience`], [`WorldSetup::view_range`] |
 //! | divide a world, and share it among workers | [`place`], [`WorldSetup::worker`] |
 //! | send messages | [`NetMessage`](macro@NetMessage), [`messages`] |
+//! | reach and read entities that are not here | [`Letter`](macro@Letter), [`letters`], [`read`], [`OnRequest`] |
 //! | predict what a player does | [`prediction`], [`TrackApp::track_input`] |
 //! | open, host, join and close | [`WorldSetup`], [`EverstateCommands`], [`events`] |
 //! | change what is saved, safely | [`TrackApp::migrate`], [`evolution`] |
@@ -51,8 +52,11 @@ mod frame;
 pub mod history;
 mod info;
 mod interest;
+pub mod letters;
 mod markers;
 pub mod messages;
+#[cfg(all(feature = "metrics", not(target_family = "wasm")))]
+mod metrics;
 mod notify;
 mod open_world;
 pub mod place;
@@ -60,6 +64,7 @@ mod plugin;
 pub mod prediction;
 mod prefab;
 mod proxy;
+pub mod read;
 mod report;
 mod setup;
 #[cfg(feature = "transform")]
@@ -78,7 +83,7 @@ pub use engine::{Bevy, Reader, Writer};
 pub use everstate::buffer;
 pub use everstate::{
     self,
-    __private::{NetMessage, Stateful},
+    __private::{Letter, NetMessage, Stateful},
     Cause, ClientId, ItemChange, Role, Tick, account,
     account::PlayerKey,
     evolution,
@@ -93,7 +98,8 @@ pub use everstate::{
     value::{ReadError, Value},
 };
 pub use everstate_derive::{
-    BevyNetMessage as NetMessage, BevyStateful as Stateful, BevyValue as Value,
+    BevyLetter as Letter, BevyNetMessage as NetMessage, BevyStateful as Stateful,
+    BevyValue as Value,
 };
 #[cfg(feature = "quic")]
 pub use everstate_quic::{self as quic, Fingerprint, Trust};
@@ -101,7 +107,7 @@ pub use everstate_quic::{self as quic, Fingerprint, Trust};
 pub use everstate_sql as sql;
 pub use info::{Everstate, Ticket};
 pub use interest::{Audience, Priority, Rooms, Scope, Viewer};
-pub use markers::{Absent, Detached, Owned, Owner, Persistent, Replicated};
+pub use markers::{Absent, Detached, OnRequest, Owned, Owner, Persistent, Replicated};
 pub use notify::hooks::{EntityHooks, Hooks};
 pub use plugin::{EverstatePlugin, EverstateSystems};
 pub use prefab::Prefab;
@@ -123,12 +129,15 @@ pub use track::TrackApp;
 #[doc = include_str!("../../../docs/history.md")]
 #[doc = include_str!("../../../docs/hooks.md")]
 #[doc = include_str!("../../../docs/interest.md")]
+#[doc = include_str!("../../../docs/letters.md")]
 #[doc = include_str!("../../../docs/limits.md")]
 #[doc = include_str!("../../../docs/messages.md")]
 #[doc = include_str!("../../../docs/replication.md")]
 #[doc = include_str!("../../../docs/persistence.md")]
 #[doc = include_str!("../../../docs/places.md")]
 #[doc = include_str!("../../../docs/prediction.md")]
+#[doc = include_str!("../../../docs/production.md")]
+#[doc = include_str!("../../../docs/reading.md")]
 #[doc = include_str!("../../../docs/stores.md")]
 #[doc = include_str!("../../../docs/tutorial.md")]
 #[doc = include_str!("../../../docs/web.md")]
@@ -155,12 +164,14 @@ pub mod prelude {
     pub use crate::{
         Absent, Audience, Cause, ClientId, CloseError, Detached, DisconnectKind, Everstate,
         EverstateCommands, EverstateEntityCommands, EverstatePlugin, EverstateSystems, Hooks,
-        ItemChange, Limits, LoadError, MigrationError, NetMessage, Owned, Owner, Persistent,
-        PlayerKey, Prefab, Priority, Proxy, ReadError, Reader, Replicated, ReplyError, Role, Rooms,
-        Scope, SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer, WorldSetup, Writer,
+        ItemChange, Letter, Limits, LoadError, MigrationError, NetMessage, OnRequest, Owned, Owner,
+        Persistent, PlayerKey, Prefab, Priority, Proxy, ReadError, Reader, Replicated, ReplyError,
+        Role, Rooms, Scope, SendError, Stateful, Status, Ticket, TrackApp, Value, Viewer,
+        WorldSetup, Writer,
         conditions::*,
         events::*,
         history::{History, Rewind, RewindFailed, Rewound},
+        letters::{Delivered, ReturnCause, Returned},
         messages::*,
         place::{
             Cargo, Chunk, Container, ContainerFailed, ContainerLoaded, ContainerUnloaded,
@@ -171,6 +182,7 @@ pub mod prelude {
             EffectCancelled, Input, LagCompensated, LocalInput, Predicted, Press, ReadInput,
             Simulate, SpawnCancelled, Timing,
         },
+        read::{ReadQuery, Rows},
     };
     #[cfg(feature = "quic")]
     pub use crate::{Fingerprint, Trust};
@@ -190,7 +202,7 @@ pub mod __private {
     pub use crate::{
         engine::{Bevy, entity},
         notify::hooks::hook_event,
-        track::derived::{Derived, TypeProbe, message, probes},
+        track::derived::{Derived, TypeProbe, letter, message, probes},
     };
     pub use inventory::submit;
 }

@@ -12,6 +12,14 @@ use everstate::ClientId;
 #[require(Life)]
 pub struct Persistent;
 
+/// This persistent entity is restored only when it is [loaded](crate::EverstateCommands::load) by its key, as a player's
+/// is, and not with its container. [Letters](crate::letters) and [reads](crate::read) reach it meanwhile.
+#[derive(Component, crate::Stateful, Debug, Clone, Copy, Default)]
+#[require(Persistent, crate::place::Cargo)]
+#[stateful(name = "everstate:OnRequest", explicit, crate = crate)]
+#[persist]
+pub struct OnRequest;
+
 /// This entity's `#[sync]` fields are sent to clients. Each client's copy has the marker too.
 #[derive(Component, Debug, Clone, Copy, Default)]
 #[require(Life)]
@@ -34,11 +42,33 @@ pub struct Owned;
 /// This empty entity stands in for one that exists but is not here, such as a player who is offline.
 ///
 /// The stand-in becomes that entity when it arrives, so references to it stay right. It is despawned once
-/// no tracked field refers to it. Despawning it yourself turns those references into none.
+/// no tracked field refers to it.
+///
+/// On a server or a host, a persisted component or a persistent child that the stand-in is given goes to the real
+/// entity, as a [letter](crate::letters) does. Despawning the stand-in despawns the real entity.
 #[derive(Component, Debug, Clone, Copy)]
 #[component(clone_behavior = Ignore)]
 #[non_exhaustive]
 pub struct Absent;
+
+/// The stand-ins that the plugin has emptied in this frame and the last, and that `RemovedComponents` thus still lists.
+#[derive(Resource, Default)]
+pub(crate) struct Vacated([bevy_ecs::entity::EntityHashSet; 2]);
+
+impl Vacated {
+    pub(crate) fn note(&mut self, entity: Entity) {
+        self.0[0].insert(entity);
+    }
+
+    pub(crate) fn contains(&self, entity: Entity) -> bool {
+        self.0.iter().any(|set| set.contains(&entity))
+    }
+
+    pub(crate) fn end_frame(mut vacated: ResMut<'_, Self>) {
+        vacated.0.swap(0, 1);
+        vacated.0[0].clear();
+    }
+}
 
 /// This entity is no longer tracked, and nothing that happens to it is saved or sent.
 ///

@@ -21,6 +21,7 @@ use crate::{
     messages::{self, MessageTypes},
     place::*,
     prediction::SpawnCancelled,
+    read::Answers,
 };
 
 #[deny(clippy::wildcard_enum_match_arm, reason = "each new kind of event needs an arm")]
@@ -45,6 +46,7 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
                 restored: report.restored,
                 unreadable: report.unreadable,
                 notes: report.notes,
+                away: report.away,
             });
         }
         // `frame` triggers `WorldClosed` itself, since it has to drop the session first.
@@ -91,9 +93,9 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
             disown(world, client);
         }
         SessionEvent::Loaded { key, client, entity, report, .. } => {
-            let Report { is_new, unreadable, notes, .. } = report;
+            let Report { is_new, unreadable, notes, away, .. } = report;
             let entity = engine::entity(entity);
-            world.trigger(Loaded { entity, key, client, is_new, unreadable, notes });
+            world.trigger(Loaded { entity, key, client, is_new, unreadable, notes, away });
         }
         SessionEvent::WriteRefused { entity, field, cause, .. } => {
             world.trigger(WriteRefused { entity: engine::entity(entity), field, cause });
@@ -116,9 +118,16 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
         }
         SessionEvent::SaveFailed(error) => world.trigger(SaveFailed { error }),
         SessionEvent::ContainerLoaded { container, entities, report, .. } if is_open => {
-            let Report { restored, unreadable, notes, .. } = report;
+            let Report { restored, unreadable, notes, away, .. } = report;
             let entities = entities.into_iter().map(engine::entity).collect();
-            world.trigger(ContainerLoaded { container, restored, entities, unreadable, notes });
+            world.trigger(ContainerLoaded {
+                container,
+                restored,
+                entities,
+                unreadable,
+                notes,
+                away,
+            });
         }
         SessionEvent::ContainerUnloaded(container) if is_open => {
             world.trigger(ContainerUnloaded { container })
@@ -136,6 +145,11 @@ pub(crate) fn announce(world: &mut World, event: SessionEvent) {
         SessionEvent::Drained => world.trigger(Drained),
         SessionEvent::RecordsRead { selection, records, is_last, .. } => {
             world.trigger(RecordsRead { selection, records, is_last })
+        }
+        SessionEvent::Read { id, rows, .. } => {
+            if let Some(answer) = world.get_resource_or_init::<Answers>().0.remove(&id) {
+                answer(world, rows);
+            }
         }
         SessionEvent::RecordsCounted { selection, count, .. } => {
             world.trigger(RecordsCounted { selection, count })

@@ -93,6 +93,8 @@ pub struct ContainerLoaded {
     pub unreadable: Vec<(String, Unreadable)>,
     /// What was defaulted, converted, migrated, kept, dropped or left dangling.
     pub notes: Vec<Note>,
+    /// How long the container was out of play, by the [world's clock](crate::Everstate::world_time).
+    pub away: std::time::Duration,
 }
 
 /// A container's entities have left this process, to the store or to another worker.

@@ -5,7 +5,7 @@ use bevy_ecs::{prelude::*, schedule::ScheduleLabel};
 
 use crate::{
     Everstate, EverstateCommands, WorldSetup,
-    frame::{self, quitting, transitions},
+    frame::{self, quitting, timing, transitions},
     prefab, status,
     track::{self, Tracked},
 };
@@ -66,9 +66,14 @@ impl Plugin for EverstatePlugin {
         app.insert_resource(Everstate::closed())
             .init_resource::<Tracked>()
             .add_systems(PreStartup, transitions::follow_transitions)
+            .add_systems(First, timing::begin_frame)
             .add_systems(PreUpdate, receive.in_set(EverstateSystems::Receive))
             .add_systems(Last, frame::tick.in_set(EverstateSystems::Tick))
-            .add_systems(BeforeExit, quitting::close_on_exit);
+            .add_systems(
+                BeforeExit,
+                (timing::end_frame, crate::markers::Vacated::end_frame, quitting::close_on_exit)
+                    .chain(),
+            );
         app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, BeforeExit);
         frame::install(app.world_mut());
         frame::stepping::install(app);

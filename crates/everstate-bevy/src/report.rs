@@ -10,6 +10,7 @@ mod order;
 mod placing;
 mod scenes;
 mod sights;
+pub(crate) mod stand_ins;
 pub(crate) mod stepping;
 pub(crate) mod sweeps;
 
@@ -96,6 +97,7 @@ pub(crate) fn install(world: &mut World) {
     scenes::install(world);
     order::install(world);
     departures::install(world);
+    stand_ins::install(world);
 }
 
 /// Prepares the layer for a world that is about to open, and that tracks the components with these ids.

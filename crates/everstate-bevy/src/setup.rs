@@ -51,11 +51,14 @@ pub struct WorldSetup {
     /// The options that only the session needs. Its `Settings` can be used once, so they are made again for
     /// each opening.
     steps: Vec<Step>,
+    pub(crate) has_wall_clock: bool,
     limits: Limits,
     conditions: Option<Conditions>,
     pub(crate) player_key: Option<PlayerKey>,
     pub(crate) has_view_range: bool,
     worker: String,
+    #[cfg(all(feature = "metrics", not(target_family = "wasm")))]
+    pub(crate) metrics: Option<String>,
     pub(crate) places: Places,
     /// When a worker that has lost its lease is to open the world again.
     pub(crate) rejoins_at: Option<Duration>,
@@ -88,11 +91,14 @@ impl WorldSetup {
             quic: quic::Options::default(),
             store_file: None,
             steps: Vec::new(),
+            has_wall_clock: false,
             limits: Limits::default(),
             conditions: None,
             player_key: None,
             has_view_range: false,
             worker: String::new(),
+            #[cfg(all(feature = "metrics", not(target_family = "wasm")))]
+            metrics: None,
             places: Places::default(),
             rejoins_at: None,
             last_endpoint: None,
@@ -271,6 +277,19 @@ impl WorldSetup {
         self.with(move |settings| settings.history(history))
     }
 
+    /// How many [letters](crate::letters) may wait in the whole world: 100,000 unless this is called.
+    pub fn letter_limit(self, count: u64) -> Self {
+        self.with(move |settings| settings.letter_limit(count))
+    }
+
+    /// Serves `/metrics` for Prometheus, `/healthz` and `/readyz` over HTTP, for as long as the app runs. A bare port, as
+    /// in `"9100"`, is on the loopback address. Whoever can reach another address can read them.
+    #[cfg(all(feature = "metrics", not(target_family = "wasm")))]
+    pub fn metrics(mut self, address: impl Into<String>) -> Self {
+        self.metrics = Some(address.into());
+        self
+    }
+
     /// How long a world that is closing keeps trying a store that fails: 30 seconds unless this is called.
     pub fn closing_time(self, time: Duration) -> Self {
         self.with(move |settings| settings.closing_time(time))
@@ -293,6 +312,17 @@ impl WorldSetup {
     pub fn clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         self.clock = Arc::new(clock);
         self
+    }
+
+    /// What the [world's clock](crate::Everstate::world_time) follows instead of the machine's, as the time since the Unix
+    /// epoch. Workers follow their store's clock.
+    pub fn wall_clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        self.has_wall_clock = true;
+        let clock = Arc::new(clock);
+        self.with(move |settings| {
+            let clock = clock.clone();
+            settings.wall_clock(move || clock())
+        })
     }
 
     /// The number of the first tick, for testing what happens after years of running.

@@ -314,7 +314,10 @@ impl TestGame {
 
     fn timed(&self, mut setup: WorldSetup) -> WorldSetup {
         setup.player_key.get_or_insert_with(|| self.player_key.clone());
-        let network = self.network.clone();
+        let [network, wall] = [(); 2].map(|()| self.network.clone());
+        if !setup.has_wall_clock {
+            setup = setup.wall_clock(move || wall.now());
+        }
         setup.clock(move || network.now())
     }
 }

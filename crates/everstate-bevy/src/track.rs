@@ -1,7 +1,6 @@
 //! Tells the plugin which types to track.
 
 mod access;
-mod births;
 mod catalog;
 mod changed_rows;
 pub(crate) mod derived;
@@ -10,6 +9,7 @@ mod disabling;
 mod foreign;
 mod linking;
 mod refusals;
+mod session_only;
 mod states;
 mod tracked;
 mod typed;
@@ -22,7 +22,7 @@ use bevy_app::App;
 use bevy_ecs::prelude::*;
 use bevy_state::state::FreelyMutableState;
 use everstate::{
-    __private::NetMessage,
+    __private::{Letter, NetMessage},
     Stateful, Value,
     evolution::{Migration, SchemaFile},
     place::Frame,
@@ -34,7 +34,7 @@ use self::{
 };
 pub(crate) use self::{refusals::Refusals, tracked::Tracked};
 use crate::{
-    Audience, Bevy, InputValue, Proxy, Rooms, Scope, Writable,
+    Audience, Bevy, InputValue, OnRequest, Proxy, Rooms, Scope, Writable,
     ecs::{
         accessors::{Accessor, Accessors},
         inputs::Inputs,
@@ -109,11 +109,11 @@ pub trait TrackApp: sealed::IsApp {
     /// If the app has no such state yet.
     fn track_state<S: FreelyMutableState + Value<Bevy> + Default>(&mut self) -> &mut Self;
 
-    /// Leaves out a component, a resource, a proxy or a message that its derive would track.
+    /// Leaves out a component, a resource, a proxy, a message or a letter that its derive would track.
     fn untrack<T: 'static>(&mut self) -> &mut Self;
 
-    /// Leaves out every type that is not given to [`track`](Self::track), [`track_as`](Self::track_as) or
-    /// [`track_message`](Self::track_message). Use it in a program that contains several games, as tests do.
+    /// Leaves out every type that is not given to [`track`](Self::track), [`track_as`](Self::track_as),
+    /// [`track_message`](Self::track_message) or [`track_letter`](Self::track_letter). Use it in a program that contains several games, as tests do.
     fn track_explicitly(&mut self) -> &mut Self;
 
     /// Adds a type of [message](crate::messages), as its derive does unless it is generic. A client and its
@@ -123,6 +123,13 @@ pub trait TrackApp: sealed::IsApp {
     ///
     /// If another message has the same name.
     fn track_message<M: NetMessage<Bevy>>(&mut self) -> &mut Self;
+
+    /// Adds a type of [letter](crate::letters), as its derive does unless it is generic.
+    ///
+    /// # Panics
+    ///
+    /// If another tracked type has the same name.
+    fn track_letter<L: Letter<Bevy>>(&mut self) -> &mut Self;
 
     /// Adds a type of input. Each player writes its [`LocalInput`](crate::prediction::LocalInput), and the entities that
     /// they own get an [`Input`](crate::prediction::Input) in each step. A client and its server must have the same.
@@ -289,6 +296,12 @@ impl TrackApp for App {
     }
 
     #[track_caller]
+    fn track_letter<L: Letter<Bevy>>(&mut self) -> &mut Self {
+        or_panic(explicit(self).add_letter::<L>());
+        self
+    }
+
+    #[track_caller]
     fn track_input<I: InputValue>(&mut self) -> &mut Self {
         or_panic(explicit(self).registry.register_input::<I>());
         Inputs::add::<I>(self.world_mut());
@@ -395,5 +408,7 @@ pub(crate) fn install(app: &mut App) {
     app.track::<Scope>().track::<Rooms>().track::<Audience>();
     app.track::<ChildOrder>().track::<RelationOrder>().track::<SavedScale>();
     Tracked::add(app.world_mut(), &Tracker::disabled());
-    Tracked::add(app.world_mut(), &Tracker::birth());
+    Tracked::add(app.world_mut(), &Tracker::session_only::<session_only::Birth>());
+    Tracked::add(app.world_mut(), &Tracker::session_only::<session_only::LeftAt>());
+    app.track::<OnRequest>();
 }

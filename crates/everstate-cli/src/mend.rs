@@ -19,6 +19,18 @@ pub(crate) const SAVED_BY: &str = "everstate";
 /// How many times a change is tried when another writer gets in between its read and its write.
 const ATTEMPTS: usize = 20;
 
+/// A running server holds the record, as the text says.
+#[derive(Debug)]
+pub(crate) struct InPlay(String);
+
+impl std::fmt::Display for InPlay {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}; try again once it has left play, or stop that server", self.0)
+    }
+}
+
+impl std::error::Error for InPlay {}
+
 /// Reads a record, lets `change` alter it, saves it, and returns it as stored. If another writer gets in first,
 /// `change` is called again on the newer record.
 ///
@@ -60,9 +72,7 @@ pub(crate) fn attempt<T>(
         };
         match error.downcast_ref() {
             Some(StoreError::Changed(_)) => {}
-            Some(StoreError::Held { .. }) => {
-                bail!("{error}; try again once it has left play, or stop that server")
-            }
+            Some(StoreError::Held { .. }) => return Err(InPlay(error.to_string()).into()),
             _ => return Err(error),
         }
     }

@@ -19,7 +19,15 @@ pub(crate) fn server_of_world_file(path: &Path) -> Result<Presence> {
 
 /// An entity's state in a word or two, where there is anything to say.
 pub(crate) fn label(record: &Record, holder: &Presence) -> Option<&'static str> {
-    let is_player = record.owned && record.parent_key.is_empty();
+    // Letters and entities that load on request are owned too.
+    let is_on_request = record
+        .layout
+        .as_ref()
+        .is_some_and(|layout| layout.as_json().contains("\"everstate:OnRequest\""));
+    let is_player = record.owned
+        && record.parent_key.is_empty()
+        && !record.key.starts_with("everstate:")
+        && !is_on_request;
     match holder {
         Presence::Unknown => None,
         Presence::Nobody => is_player.then_some("offline"),

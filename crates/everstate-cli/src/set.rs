@@ -1,5 +1,7 @@
 //! `everstate set`.
 
+mod live;
+
 use std::{
     collections::BTreeSet,
     error::Error,
@@ -17,7 +19,7 @@ use everstate::{
 };
 
 use crate::{
-    mend,
+    mend::{self, InPlay},
     output::{brief, printable, safe_json},
     report,
     text::{self, NOT_UTF8},
@@ -32,11 +34,12 @@ const POSITION: &str = "position";
 /// Changes one value of a record
 ///
 /// The value is JSON, as show prints it, and must be of the entry's type. An entity that a running
-/// server holds is refused. The old value is printed, so that the change can be undone.
+/// server holds needs --live. The old value is printed, so that the change can be undone.
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   everstate set world.db player:ada Purse.coins 250
   everstate set world.db player:ada Purse.coins 4508 --was 4408
+  everstate set world.db player:ada Purse.coins 250 --live
   everstate set world.db player:ada Title.0 '"the Brave"'
   everstate set world.db pet-7 Pet.owner '{"ref": "player:ada"}'
   everstate set world.db player:ada Bag.items - < items.json"#)]
@@ -53,6 +56,9 @@ pub(crate) struct Set {
     /// Changes nothing unless the value is still this JSON, as show printed it
     #[arg(long, value_name = "OLD", allow_hyphen_values = true)]
     was: Option<String>,
+    /// If the entity is in play, has its server make the change, unless the game has changed the value meanwhile
+    #[arg(long)]
+    live: bool,
 }
 
 /// A new value for one entry of a record.
@@ -97,10 +103,10 @@ impl Error for Outdated {}
 
 impl Set {
     pub(crate) fn run(self) -> Result<()> {
-        let Self { store, key, entry, value, was } = self;
+        let Self { store, key, entry, value, was, live } = self;
         let json = if value == "-" { read_value().context("nothing changed")? } else { value };
         let edit = Edit { key, entry, json, was };
-        let Edited { old, new, record } = edit.save(&store)?;
+        let Edited { old, new, record } = edit.save(&store, live)?;
         let [old, new] =
             [old, new].map(|json| json.map_or("nothing".into(), |json| safe_json(&json)));
         warn_of_dangling(&store, &record, &edit.entry);
@@ -119,10 +125,10 @@ fn read_value() -> Result<String> {
 
 impl Edit {
     /// Saves the edit, blocking. Checking `was` and writing are atomic: a write in between fails the store's
-    /// version check, and the edit is retried from the start.
-    pub(crate) fn save(&self, store: &str) -> Result<Edited> {
-        let (mut inspector, mut old) = (Inspector::default(), None);
-        let record = mend::rewrite(store, &self.key, |record| {
+    /// version check, and the edit is retried from the start. With `is_live`, an entity in play is edited by its server.
+    pub(crate) fn save(&self, store: &str, is_live: bool) -> Result<Edited> {
+        let (mut inspector, mut old, mut versions) = (Inspector::default(), None, None);
+        let mended = mend::rewrite(store, &self.key, |record| {
             old = self.value(record, &mut inspector);
             if let Some(was) = &self.was
                 && old.as_ref() != Some(was)
@@ -136,8 +142,29 @@ impl Edit {
                     return Err(Outdated { entry, was, current }.into());
                 }
             }
-            self.apply(record, &self.json, &mut inspector).context("nothing changed")
-        })?;
+            let shown = record.clone();
+            self.apply(record, &self.json, &mut inspector).context("nothing changed")?;
+            versions = Some((shown, record.clone()));
+            Ok(())
+        });
+        let record = match (mended, versions) {
+            (Err(error), Some((shown, edited))) if error.is::<InPlay>() => {
+                ensure!(is_live, "{error}, or add --live");
+                ensure!(self.entry != POSITION, "{error}, or set the field that has its position");
+                if !live::edit(store, &shown, &edited, &self.entry)? {
+                    let current = mend::read(&mut *mend::open(store)?, &self.key)?;
+                    let current = current.and_then(|record| self.value(&record, &mut inspector));
+                    return Err(Outdated {
+                        entry: self.entry.clone(),
+                        was: old.unwrap_or_default(),
+                        current,
+                    }
+                    .into());
+                }
+                edited
+            }
+            (mended, _) => mended?,
+        };
         Ok(Edited { old, new: self.value(&record, &mut inspector), record })
     }
 

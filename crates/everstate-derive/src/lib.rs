@@ -19,10 +19,10 @@ mod value;
 use proc_macro::TokenStream;
 use syn::{DeriveInput, parse_macro_input};
 
-use crate::target::Flavor;
+use crate::{stateful::Kind, target::Flavor};
 
 macro_rules! derives {
-    ($flavor:expr, $stateful:ident $stateful_fn:ident, $value:ident $value_fn:ident, $message:ident $message_fn:ident) => {
+    ($flavor:expr, $stateful:ident $stateful_fn:ident, $value:ident $value_fn:ident, $message:ident $message_fn:ident, $letter:ident $letter_fn:ident) => {
         /// Declares which fields of a component are saved, and which are sent to clients.
         ///
         /// | On a field, or on the type for all of them | Meaning |
@@ -47,6 +47,8 @@ macro_rules! derives {
         /// |---|---|
         /// | `name = "…"` | Its name in saves and on the wire. |
         /// | `was = "…"` | A name that it had in older saves. It can be repeated. |
+        /// | `conserved`, `conserved = "…"` | In `persist`: it is an amount whose total a rewind must not change. |
+        /// | `indexed` | In `persist`: reads can filter and order by it with no scan. A constant with its name in capitals is generated. |
         /// | `check = method` | With `from = owner`: `fn(&self, new: T) -> Option<T>` accepts, corrects or rejects a remote owner's write before it is stored. |
         /// | `hook = method` | The method runs when it changes. A setter, `set_field`, is generated for use with Bevy's `Hooks`. |
         /// | `event = Name`, `Name(new)`, `Name(old, new)` | Like `hook`, but triggers an event whose type is generated. |
@@ -82,7 +84,7 @@ macro_rules! derives {
         #[proc_macro_derive($stateful, attributes(persist, sync, state, stateful, value))]
         pub fn $stateful_fn(input: TokenStream) -> TokenStream {
             let input = parse_macro_input!(input as DeriveInput);
-            stateful::expand(&input, $flavor)
+            stateful::expand(&input, $flavor, Kind::Component)
                 .unwrap_or_else(|error| refusal::stateful(&input, $flavor, &error))
                 .into()
         }
@@ -127,8 +129,21 @@ macro_rules! derives {
                 .unwrap_or_else(|error| refusal::message(&input, $flavor, &error))
                 .into()
         }
+
+        /// Makes a type a letter: a durable message to an entity, wherever that is.
+        ///
+        /// Write `#[derive(Letter, Default)]`. Every field is saved until the letter has been handled. So a letter takes
+        /// the attributes of [`Stateful`](macro@Stateful) that are about saving, such as `#[persist(conserved)]`,
+        /// `#[persist(was = "…")]` and `#[stateful(version = 2)]`, and it is migrated like a component.
+        #[proc_macro_derive($letter, attributes(persist, sync, state, stateful, value))]
+        pub fn $letter_fn(input: TokenStream) -> TokenStream {
+            let input = parse_macro_input!(input as DeriveInput);
+            stateful::expand(&input, $flavor, Kind::Letter)
+                .unwrap_or_else(|error| refusal::stateful(&input, $flavor, &error))
+                .into()
+        }
     };
 }
 
-derives!(Flavor::Core, Stateful stateful, Value value, NetMessage net_message);
-derives!(Flavor::Bevy, BevyStateful bevy_stateful, BevyValue bevy_value, BevyNetMessage bevy_net_message);
+derives!(Flavor::Core, Stateful stateful, Value value, NetMessage net_message, Letter letter);
+derives!(Flavor::Bevy, BevyStateful bevy_stateful, BevyValue bevy_value, BevyNetMessage bevy_net_message, BevyLetter bevy_letter);

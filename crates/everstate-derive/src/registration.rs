@@ -32,6 +32,15 @@ pub(crate) fn message(target: &Target<'_>) -> TokenStream {
     }
 }
 
+/// Emits the item that registers a letter, unless the letter is generic.
+pub(crate) fn letter(target: &Target<'_>) -> TokenStream {
+    let (private, name) = (&target.private, &target.input.ident);
+    match target.input.generics.params.is_empty() {
+        true => submit(target, &quote!(#private::Derived::Letter(#private::letter::<#name>))),
+        false => TokenStream::new(),
+    }
+}
+
 /// The method that tells the plugin whether the type is a relationship, or the proxy of one.
 pub(crate) fn engine_data(target: &Target<'_>) -> Option<TokenStream> {
     let private = &target.private;

@@ -16,12 +16,21 @@ use crate::{
     value::{Bodies, Names},
 };
 
-pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream> {
+/// What the type is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Component,
+    /// All of a letter is saved, and none of it is sent.
+    Letter,
+}
+
+pub(crate) fn expand(input: &DeriveInput, flavor: Flavor, kind: Kind) -> Result<TokenStream> {
     let mut options = TypeOptions::parse(&input.attrs, "stateful")?;
     // `#[value]` may be on the type for `derive(Value)`. Parse it so that a field's option there is an error.
     TypeOptions::parse(&input.attrs, "value")?;
     let (version, dropped) = (options.version(), options.dropped.clone());
-    let tracking = Tracking::parse(&input.attrs, &Tracking::default())?;
+    let always = Tracking { persist: kind == Kind::Letter, ..Tracking::default() };
+    let tracking = Tracking::parse(&input.attrs, &always)?;
     let state = Chunk::parse(&input.attrs, &tracking)?;
     let member = input.ident.clone().into();
     let base = Names::default().add_all(options.name.as_ref(), &options.was, &member)?;
@@ -48,6 +57,12 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let predict = all().any(|part| part.sync && part.flow.is_predicted());
     if !(persist || sync) {
         return Err(nothing_tracked(input));
+    }
+    if kind == Kind::Letter
+        && (sync || all().any(|part| part.hook.is_some() || part.indexed.is_some()))
+    {
+        let message = "a letter is only saved, and has no `sync`, hook or index: for a message to a client, derive `NetMessage`";
+        return Err(Error::new_spanned(&input.ident, message));
     }
     let is_state_sent = of_state.is_some_and(|state| state.sync);
     let delivery = tracking.flow.delivery_option().filter(|_| !is_state_sent);
@@ -101,12 +116,24 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
     let tracks_all = !matches!(&input.data, Data::Struct(data) if data.fields.len() > fields.len());
     let header = target.header(&quote!(#private::Stateful<#engine>), &target.this());
     let hooks::Output { run_hook, items } = hooks;
-    let listing = options.explicit.is_none().then(|| registration::stateful(&target));
+    let listing = options.explicit.is_none().then(|| match kind {
+        Kind::Component => registration::stateful(&target),
+        Kind::Letter => registration::letter(&target),
+    });
+    let indexes = indexes(&target, &fields);
+    let letter = (kind == Kind::Letter).then(|| {
+        let header = target.header(&quote!(#private::Letter<#engine>), &target.this());
+        quote!(#header {})
+    });
     let engine_data = registration::engine_data(&target);
     Ok(quote! {
         #items
 
         #listing
+
+        #letter
+
+        #indexes
 
         const _: () = {
             #whole
@@ -151,6 +178,30 @@ pub(crate) fn expand(input: &DeriveInput, flavor: Flavor) -> Result<TokenStream>
             }
         };
     })
+}
+
+/// Emits a constant for each indexed field, by which a read names it.
+fn indexes(target: &Target<'_>, fields: &[Field]) -> Option<TokenStream> {
+    let private = &target.private;
+    let constants = fields.iter().enumerate().filter_map(|(index, field)| {
+        let Field { ty, setter, visibility, tracking, .. } = field;
+        let own = setter.to_string().strip_prefix("set_").unwrap_or("value").to_uppercase();
+        let name = match own.starts_with(|first: char| first.is_ascii_digit()) {
+            true => format_ident!("FIELD_{own}"),
+            false => format_ident!("{own}"),
+        };
+        let doc = format!("The indexed field `{}`.", field.name);
+        let new = quote_spanned!(tracking.indexed?=> #private::Indexed::<Self, #ty>::new);
+        Some(quote! {
+            #[doc = #doc]
+            #visibility const #name: #private::Indexed<Self, #ty> = #new(#index);
+        })
+    });
+    let (constants, name) = (Vec::from_iter(constants), &target.input.ident);
+    let (parameters, arguments, bounds) = target.input.generics.split_for_impl();
+    (!constants.is_empty()).then(
+        || quote!(#[allow(dead_code)] impl #parameters #name #arguments #bounds { #(#constants)* }),
+    )
 }
 
 fn nothing_tracked(input: &DeriveInput) -> Error {
@@ -280,6 +331,7 @@ fn declaration(
     let flags = quote!(#private::HookFlags { on_owner: #on_owner, on_server: #on_server });
     let hook = optional(tracking.hook.is_some(), flags);
     let conserved = optional(total.is_some(), total.unwrap_or_default());
+    let indexed = tracking.indexed.is_some();
     let was = tracking.was.iter().map(|name| format!(".{}", name.value()));
     quote!(#private::FieldDeclaration {
         suffix: #suffix,
@@ -289,5 +341,6 @@ fn declaration(
         sync: #sync,
         hook: #hook,
         conserved: #conserved,
+        indexed: #indexed,
     })
 }

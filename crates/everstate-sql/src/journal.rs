@@ -9,8 +9,8 @@ use everstate::{
     store::{
         Imported, Select, StoreError,
         journal::{
-            Extent, Folded, Holding, Link, Origin, PieceInfo, Point, PointInfo, Recorder, Span,
-            Tables, Tails, Transaction,
+            Extent, Folded, Holding, IndexRange, IndexRow, Link, Origin, PieceInfo, Point,
+            PointInfo, Recorder, Span, Tables, Tails, Transaction,
         },
     },
 };
@@ -19,12 +19,20 @@ use self::compression::{compress, decompress};
 use crate::row::{Cell, Format, Records, next_batch};
 
 /// The tables that a store of the current version has besides those of version 1.
-pub(crate) const TABLES: [&str; 4] = ["journal", "points", "history", "notes"];
+pub(crate) const TABLES: [&str; 5] = ["journal", "points", "history", "notes", "index_entries"];
 
 /// The first point of a store that had entities before it had a history. `$1` is the time.
 pub(crate) const FIRST_POINT: &str =
     "INSERT INTO points (point, at, origin) SELECT 1, $1, 'upgrade' WHERE EXISTS
     (SELECT 1 FROM records WHERE key NOT LIKE 'everstate:%' AND key <> 'resource:everstate:world')";
+
+/// The indexes of the table `index_entries`, and the view by which other programs read it.
+pub(crate) const INDEX_VIEW: &str = "
+CREATE INDEX index_by_number ON index_entries (field, number, key) WHERE number IS NOT NULL;
+CREATE INDEX index_by_text ON index_entries (field, text, key) WHERE text IS NOT NULL;
+CREATE INDEX index_marks ON index_entries (key) WHERE field = '';
+CREATE VIEW indexed_fields AS SELECT key, field, number, text FROM index_entries WHERE field <> '';
+";
 
 /// What a piece's row takes besides its data, roughly.
 const ROW_SIZE: usize = 64;
@@ -65,11 +73,35 @@ pub(crate) trait Database {
     fn erase(&mut self, keys: &[String]) -> Result<(), Self::Failure>;
     fn lock_notes(&mut self) -> Result<(), Self::Failure>;
 
+    fn put_index(&mut self, rows: &[IndexRow], overwrites: bool) -> Result<(), Self::Failure>;
+    fn delete_index(&mut self, keys: &[String]) -> Result<(), Self::Failure>;
+
+    /// Runs a query of keys whose parameters are a field, the least and the greatest value, and two counts.
+    fn find_index(
+        &mut self,
+        sql: &str,
+        range: &IndexRange<'_>,
+    ) -> Result<Vec<String>, Self::Failure>;
+
+    fn wait_for_writers(&mut self) -> Result<(), Self::Failure> {
+        Ok(())
+    }
+
     /// Adds the next point, and returns its number and its time.
     fn add_point(&mut self, origin: Origin) -> Result<Vec<Values>, Self::Failure>;
 
     /// Called with the rows that a table has gained or lost, each as the numbers that identify it.
     fn count(&mut self, _table: &str, _rows: &[Values], _are_added: bool) {}
+}
+
+/// What ends an `INSERT` into `index_entries`.
+pub(crate) fn on_index_conflict(overwrites: bool) -> &'static str {
+    match overwrites {
+        true => {
+            "ON CONFLICT (key, field) DO UPDATE SET number = excluded.number, text = excluded.text"
+        }
+        false => "ON CONFLICT (key, field) DO NOTHING",
+    }
 }
 
 /// Runs `work` inside the database's open transaction.
@@ -89,6 +121,7 @@ pub(crate) fn import<D: Database>(
     tails: &mut Tails,
     records: Records<'_>,
 ) -> Result<Imported, D::Failure> {
+    within(database, tails, |transaction| transaction.drop_index())?;
     // A history's first point has nothing before it to lead back to.
     if database.query("SELECT point FROM points LIMIT 1", &[])?.is_empty() {
         let mut has_entities = false;
@@ -342,6 +375,50 @@ impl<D: Database> Tables for SqlTables<'_, D> {
 
     fn delete_pieces(&mut self, ids: &[i64]) -> Outcome<usize> {
         self.delete("history", "id", ids)
+    }
+
+    fn put_index(&mut self, rows: &[IndexRow], overwrites: bool) -> Outcome {
+        if rows.is_empty() {
+            Ok(())
+        } else {
+            self.call(|database| database.put_index(rows, overwrites))
+        }
+    }
+
+    fn delete_index(&mut self, keys: &[String]) -> Outcome {
+        if keys.is_empty() { Ok(()) } else { self.call(|database| database.delete_index(keys)) }
+    }
+
+    fn clear_index(&mut self) -> Outcome {
+        self.query("DELETE FROM index_entries", &[]).map(drop)
+    }
+
+    fn find_index(&mut self, range: &IndexRange<'_>) -> Outcome<Vec<String>> {
+        let column = if range.is_text { "text" } else { "number" };
+        let direction = if range.is_descending { "DESC" } else { "ASC" };
+        let [least, most] = [(0, ">= $2"), (1, "<= $3")].map(|(end, test)| {
+            if range.ends[end].is_some() { format!("AND {column} {test}") } else { String::new() }
+        });
+        let sql = format!(
+            "SELECT key FROM index_entries WHERE field = $1 AND {column} IS NOT NULL {least} {most}
+            ORDER BY {column} {direction}, key {direction} LIMIT $4 OFFSET $5"
+        );
+        self.call(|database| database.find_index(&sql, range))
+    }
+
+    fn marked(&mut self, count: usize) -> Outcome<Vec<String>> {
+        let rows = self.query(
+            "SELECT key FROM index_entries WHERE field = '' ORDER BY key LIMIT $1",
+            &[Cell::Integer(count as i64)],
+        )?;
+        let key = |mut row: Values| {
+            if let Some(Cell::Text(key)) = row.pop() { Some(key.into_owned()) } else { None }
+        };
+        Ok(rows.into_iter().filter_map(key).collect())
+    }
+
+    fn wait_for_writers(&mut self) -> Outcome {
+        self.call(D::wait_for_writers)
     }
 
     fn lock_notes(&mut self) -> Outcome {

@@ -104,6 +104,8 @@ pub(crate) struct Checkpointer {
     /// What changes when an entity moves: its pose, and those fields.
     motion: Changed,
     dirty: Dirty,
+    /// The entities to save with the next cut that has anything else.
+    later: Vec<Slot>,
     /// The writes for entities that have left the ledger, by key. Each stays, with the tick that made it, until a
     /// cut of that tick or later has committed.
     pending_writes: BTreeMap<String, (Write, Tick)>,
@@ -176,6 +178,7 @@ impl Checkpointer {
                 .fold(Changed::MOTION, Changed::and),
             pose_fields,
             dirty: Dirty::default(),
+            later: Vec::new(),
             pending_writes: BTreeMap::new(),
             taken_back: Vec::new(),
             oldest_change: None,
@@ -304,6 +307,16 @@ impl Checkpointer {
             let write = Write::Destroy(destroyed.clone().into());
             self.add_pending(destroyed.key.to_string(), write, ledger.tick, now);
         }
+        if self.oldest_change.is_some() {
+            for slot in mem::take(&mut self.later) {
+                self.mark(slot, Changed::ANYTHING, now, ledger);
+            }
+        }
+    }
+
+    /// Has an entity saved once a cut is taken for another reason.
+    pub(crate) fn save_later(&mut self, slot: Slot) {
+        self.later.push(slot);
     }
 
     /// Leaves these entities out of the next cut, since their records are among the pending writes.

@@ -9,12 +9,15 @@ mod name_wait;
 mod neighbours;
 mod note;
 mod sharing;
+mod tick_time;
 mod validity;
 
 use std::{mem, time::Duration};
 
 pub(crate) use self::name_wait::NameWait;
-use self::{mirror::Mirror, neighbours::Neighbours, note::Note, validity::Renewal};
+use self::{
+    mirror::Mirror, neighbours::Neighbours, note::Note, tick_time::TickTimes, validity::Renewal,
+};
 use crate::{
     ClientId, Tick,
     checkpoint::{Job, LeaseRenewer},
@@ -81,6 +84,7 @@ pub(crate) struct Cluster {
     neighbours: Neighbours,
     mirror: Mirror,
     drain: Drain,
+    tick_times: TickTimes,
 }
 
 impl Cluster {
@@ -103,6 +107,7 @@ impl Cluster {
             neighbours: Neighbours::default(),
             mirror: Mirror::default(),
             drain: Drain::No,
+            tick_times: TickTimes::default(),
         }
     }
 
@@ -111,6 +116,10 @@ impl Cluster {
         let mut names = Vec::from_iter(self.neighbours.names().chain([&self.name]).cloned());
         names.sort();
         names
+    }
+
+    pub(crate) fn note_tick_time(&mut self, time: Duration) {
+        self.tick_times.push(time);
     }
 
     // The lease.
@@ -133,6 +142,12 @@ impl Cluster {
             match result {
                 Ok(roster) => {
                     self.renewed = Some(Renewal::new(asked_at, &roster, renewer));
+                    let WorldState { clock, now, .. } = &mut *parts.world;
+                    clock.follow(
+                        *now,
+                        [roster.now, roster.now + now.saturating_sub(asked_at)],
+                        Duration::ZERO,
+                    );
                     if parts.world.is_live() {
                         self.take_roster(parts, roster, saved)?;
                     }
@@ -176,7 +191,10 @@ impl Cluster {
 
     fn note(&self, parts: &LowerParts<'_>) -> Note {
         let LowerParts { world, net, persistence, residency } = parts;
-        let wanted = residency.containers().stages().filter(|&(_, stage)| *stage == Stage::Wanted);
+        let containers = residency.containers();
+        let (borrowed, needed): (Vec<_>, Vec<_>) =
+            containers.stages().partition(|(container, _)| containers.is_borrowed(container));
+        let wanted = needed.into_iter().filter(|&(_, stage)| *stage == Stage::Wanted);
         Note {
             address: net.address().to_owned(),
             secret: Some(net.secret().clone()),
@@ -185,6 +203,9 @@ impl Cluster {
             founded: persistence.saved_tick() > Some(Tick(0)),
             draining: self.drain != Drain::No,
             clients: net.clients().count(),
+            borrowed: borrowed.iter().filter(|(_, stage)| **stage != Stage::Wanted).count(),
+            tick_time: self.tick_times.typical(),
+            clock_lead: world.clock.lead(),
             chunk: world.ledger.tables.geography.chunk_size.map(ChunkSize::new),
             wants: wanted.map(|(container, _)| container.clone()).collect(),
             pins: residency.pins().cloned().collect(),
@@ -202,6 +223,7 @@ impl Cluster {
         let (now, leases) = (parts.world.now, parts.residency.containers_mut().leases_mut());
         let own = self.neighbours.update(&self.name, roster.workers, leases);
         leases.is_taking = !self.is_draining();
+        parts.world.clock.share(self.neighbours.greatest_lead());
 
         let addresses = self.neighbours.addresses().chain([parts.net.address()]);
         let addresses =
@@ -225,8 +247,13 @@ impl Cluster {
                 name: &self.name,
                 clients: net.clients().count(),
                 is_leaving: self.drain != Drain::No,
+                tick_time: self.tick_times.typical(),
+                is_measuring: self.tick_times.is_measuring(now),
+                given: self.tick_times.given(),
+                ledger: &world.ledger,
             };
             let gifts = sharing::gifts(&giver, &self.neighbours, residency);
+            self.tick_times.note_gifts(now, gifts.iter().map(|(container, _)| container));
             residency.with(world, persistence).give(gifts);
         }
         residency.with(world, persistence).start_containers();
@@ -276,6 +303,10 @@ impl Cluster {
     pub(crate) fn drain(&mut self, leases: &mut Leases) {
         (self.drain, self.next_renewal) = (Drain::Begun, Duration::ZERO);
         leases.is_taking &= !self.is_draining();
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.drain != Drain::No
     }
 
     /// The last worker of a world does not drain.

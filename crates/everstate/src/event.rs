@@ -4,7 +4,7 @@
 mod files;
 mod messages;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 #[cfg(feature = "files")]
 pub use self::files::FileEvent;
@@ -15,12 +15,17 @@ use crate::{
     history::{RewindError, RewindReport},
     ledger::RefusalCause,
     place::{Container, NameError},
+    read::Row,
     record::{KeyError, Record},
     records::Selection,
     save_error::SaveError,
     store::StoreError,
     sync::{DisconnectReason, SendError},
 };
+
+/// Tells the answer to one [read](crate::session::Session::read) from those to others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ReadId(pub(crate) u64);
 
 /// The stage of a world's life cycle.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -177,6 +182,14 @@ pub enum Event {
         /// Whether this is the last page.
         is_last: bool,
     },
+    /// A typed read has ended.
+    #[non_exhaustive]
+    Read {
+        /// What [`read`](crate::session::Session::read) has returned.
+        id: ReadId,
+        /// The entities that were found. A reference in them is good until the next tick, unless a field keeps it.
+        rows: Result<Vec<Row>, LoadError>,
+    },
     /// Records have been counted.
     #[non_exhaustive]
     RecordsCounted {
@@ -222,6 +235,8 @@ pub struct Report {
     pub unreadable: Vec<(String, Unreadable)>,
     /// What was defaulted, converted, migrated, kept, dropped or left dangling.
     pub notes: Vec<Note>,
+    /// How long the entities were out of play, by the [world's clock](crate::session::Session::world_time).
+    pub away: Duration,
 }
 
 /// Why an entity was not loaded.
@@ -252,6 +267,9 @@ pub enum LoadError {
     /// The entity is the host's own player, which no client can take over.
     #[error("it is the host's own player")]
     HeldByHost,
+    /// A read asks for this type, which is not tracked or has no persisted field.
+    #[error("`{0}` is not saved, so it cannot be read")]
+    NotSaved(&'static str),
     /// The client that the load was for has gone.
     #[error("the client has disconnected")]
     Disconnected,

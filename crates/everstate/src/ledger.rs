@@ -341,6 +341,11 @@ impl Ledger {
         self.touch_family(slot);
     }
 
+    /// Returns a generated key that no entity will have.
+    pub(crate) fn fresh_key(&mut self) -> Key {
+        self.keys.next()
+    }
+
     /// Gives the entity a new key, and deletes the record under its old key.
     pub(crate) fn rekey(&mut self, slot: Slot) {
         self.release_key(slot);
@@ -366,6 +371,18 @@ impl Ledger {
     pub(crate) fn make_player(&mut self, slot: Slot) {
         if !self.tables.relations(slot).is_player {
             self.edit_relations(slot).is_player = true;
+            self.touch_family(slot);
+        }
+    }
+
+    /// Sets whether an entity is restored only on request. With `is_for_client`, it is so in any case.
+    pub(crate) fn set_on_request(&mut self, slot: Slot, is_on_request: bool, is_for_client: bool) {
+        if self.tables.relations(slot).is_on_request == is_on_request {
+            return;
+        }
+        self.tables.relations.get_mut(slot.index()).is_on_request = is_on_request;
+        if self.tables.relations(slot).is_player != (is_on_request || is_for_client) {
+            self.edit_relations(slot).is_player = is_on_request || is_for_client;
             self.touch_family(slot);
         }
     }

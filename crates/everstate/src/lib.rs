@@ -172,6 +172,7 @@ pub mod blob;
 #[cfg(feature = "files")]
 pub mod buffer;
 mod checkpoint;
+mod clock;
 mod cluster;
 mod durable;
 mod event;
@@ -184,7 +185,9 @@ mod hook;
 pub mod inspect;
 mod json_slip;
 mod ledger;
+mod letter;
 mod lock;
+mod mail;
 mod message;
 mod net;
 mod peer;
@@ -194,6 +197,7 @@ pub mod place;
 mod pool;
 mod prediction;
 mod private_files;
+pub mod read;
 pub mod record;
 mod records;
 mod residency;
@@ -212,8 +216,9 @@ pub mod value;
 mod varint;
 mod world_state;
 
-pub use everstate_derive::{NetMessage, Stateful, Value};
+pub use everstate_derive::{Letter, NetMessage, Stateful, Value};
 pub use hook::{Cause, ItemChange, Notify};
+pub use letter::Letter;
 pub use message::NetMessage;
 pub use peer::{ClientId, Role, Tick};
 pub use stateful::Stateful;
@@ -230,13 +235,15 @@ pub mod __private {
         durable::{remove, rename, retry_while_in_use, sync_file, sync_folder},
         hook::{Collection, Comparison, HookCall, HookFlags, ItemMethod, Method},
         json_slip::{HAS_NUL, json_slip},
+        letter::Letter,
         lock::Lock,
+        mail::edit::{EditOutcome, LiveEdit},
         message::{Delivery, NetMessage},
         private_files::{config_folder, create_private, read_private},
         records::{Despawned, despawn, is_centred, is_destroyed, mark_centred},
         runtime::IS_BROWSER,
         stateful::{
-            Amount, Check, Declaration, FieldDeclaration, Flow, Numeric, OwnerWrite,
+            Amount, Check, Declaration, FieldDeclaration, Flow, Indexed, Numeric, OwnerWrite, Rank,
             ReadHandwritten, Recipients, Stateful, WriteHandwritten, generic_name,
             read_handwritten,
         },

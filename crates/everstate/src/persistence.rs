@@ -10,6 +10,7 @@ mod backend;
 mod files;
 mod memory;
 mod readings;
+mod searches;
 
 use std::{mem, time::Duration};
 
@@ -18,17 +19,19 @@ use self::files::Files;
 #[cfg(feature = "files")]
 pub(crate) use self::files::{FileOutcome, FileSettings, FilesView, fail_file};
 pub(crate) use self::readings::Survey;
-use self::{backend::Backend, readings::Readings};
+use self::{backend::Backend, readings::Readings, searches::Searches};
 use crate::{
     Tick,
     account::records::Entry,
     checkpoint::{
         BusySpell, BusySpells, Checkpointer, ContainerRelease, Job, LeaseRenewer, Outcome,
     },
-    event::Event,
+    event::{Event, ReadId},
     history::RewindError,
-    ledger::{Key, Ledger, Slot, Tables},
+    ledger::{Key, Ledger, Sink, Slot, Tables},
+    mail::{Collected, Round},
     place::Container,
+    read::Search,
     record::Record,
     records::{
         Aim, Encoder, FetchReply, FetchRequest, Fetched, KeyFetch, Lookup, Page, SavedEntities,
@@ -43,6 +46,7 @@ pub(crate) struct Persistence {
     backend: Backend,
     encoder: Encoder,
     readings: Readings,
+    searches: Searches,
     #[cfg(feature = "files")]
     files: Files,
     /// Only a worker has a lease to keep.
@@ -62,6 +66,7 @@ impl Persistence {
                 .map_or_else(|| Backend::Memory(Default::default()), Backend::Store),
             encoder,
             readings: Readings::default(),
+            searches: Searches::default(),
             #[cfg(feature = "files")]
             files: Files::default(),
             busy_spells: None,
@@ -269,6 +274,67 @@ impl Persistence {
         }
     }
 
+    // Letters, and the world's clock.
+
+    /// Leaves a letter where the next cut finds it.
+    pub(crate) fn post(&mut self, world: &WorldState, letter: Record) {
+        self.unload(world, vec![letter], true, None);
+        self.hurry();
+    }
+
+    /// Claims the letters that can be delivered. A store gives no reply here, and sends it later.
+    pub(crate) fn collect(
+        &mut self,
+        ledger: &Ledger,
+        round: Round,
+    ) -> Option<Result<Collected, StoreError>> {
+        match &mut self.backend {
+            Backend::Memory(memory) => Some(memory.collect(ledger, &round)),
+            Backend::Store(store) => {
+                store.send(Job::Collect(round));
+                None
+            }
+        }
+    }
+
+    /// Has the next cut delete a letter that was claimed.
+    pub(crate) fn discard(&mut self, world: &WorldState, letter: &Record) {
+        match &mut self.backend {
+            Backend::Memory(memory) => memory.delete(&letter.key),
+            Backend::Store(store) => {
+                store.abandon((world.now, world.ledger.tick), &letter.key, letter.epoch)
+            }
+        }
+    }
+
+    /// Releases a letter that was claimed.
+    pub(crate) fn forget(&mut self, key: String) {
+        if let Some(store) = self.store_mut() {
+            store.send(Job::Forget { stored: vec![key], deleted: Vec::new() });
+        }
+    }
+
+    /// Saves the record of the world's clock before the next cut, if that is due.
+    pub(crate) fn save_clock(&mut self, world: &mut WorldState, is_last: bool) {
+        let has_changes =
+            is_last || self.store().is_none_or(|store| store.unsaved_since().is_some());
+        // A file has all that was saved up to its time and nothing later, so it needs no horizon.
+        let is_exact = is_last || !self.has_store();
+        let record = has_changes.then(|| world.clock.take_record(world.now, is_exact)).flatten();
+        match (&mut self.backend, record) {
+            (_, None) => {}
+            (Backend::Store(store), Some(record)) => store.send(Job::SaveClock(record.into())),
+            (Backend::Memory(memory), Some(record)) => memory.set_clock(record),
+        }
+    }
+
+    /// Has an entity saved once a checkpoint is taken for another reason. A file always has all.
+    pub(crate) fn save_later(&mut self, slot: Slot) {
+        if let Some(store) = self.store_mut() {
+            store.save_later(slot);
+        }
+    }
+
     // Accounts.
 
     /// Reads these records of accounts, and saves those that are missing. A store replies later.
@@ -310,6 +376,24 @@ impl Persistence {
         self.readings.take_page(world, page)
     }
 
+    pub(crate) fn start_search(&mut self, id: ReadId, search: Search, tick: Tick) {
+        self.searches.start(id, search, tick);
+        self.hurry();
+    }
+
+    pub(crate) fn advance_searches(&mut self, world: &mut WorldState, sink: &mut dyn Sink) {
+        self.searches.advance(world, &mut self.backend, &mut self.encoder, sink);
+    }
+
+    pub(crate) fn take_searched(
+        &mut self,
+        world: &mut WorldState,
+        step: (Box<Search>, Result<bool, StoreError>),
+        sink: &mut dyn Sink,
+    ) {
+        self.searches.take_step(world, &mut self.backend, step, sink);
+    }
+
     // Saving.
 
     /// The tick up to which every change is durable. A world that is only in memory has none.
@@ -325,6 +409,14 @@ impl Persistence {
         match &self.backend {
             Backend::Store(store) => store.unsaved_since(),
             Backend::Memory(memory) => memory.unsaved_since(),
+        }
+    }
+
+    /// Whether the file that the world runs on lacks a change, counting those of this tick.
+    pub(crate) fn is_file_outdated(&mut self, ledger: &Ledger) -> bool {
+        cfg_select! {
+            feature = "files" => { self.backend.autosave().is_some_and(|file| file.is_outdated(ledger)) }
+            _ => { _ = ledger; false }
         }
     }
 
@@ -352,9 +444,12 @@ impl Persistence {
     /// on.
     pub(crate) fn end_tick(&mut self, world: &mut WorldState, gone: &[Slot], is_mirror: bool) {
         if let Some(store) = self.store_mut() {
-            let tick = world.ledger.tick;
             store.collect(world.now, &world.ledger);
             store.pass_over(gone);
+        }
+        self.save_clock(world, false);
+        if let Some(store) = self.store_mut() {
+            let tick = world.ledger.tick;
             store.advance(world.now, &mut world.ledger, tick);
             store.is_mirror = is_mirror;
         }
@@ -378,6 +473,7 @@ impl Persistence {
             error => StoreError::backend(format!("the latest changes cannot be saved: {error}")),
         };
         self.readings.fail_after(world, self.saved_tick().unwrap_or_default(), &cause);
+        self.searches.fail_after(world, self.saved_tick().unwrap_or_default(), &cause);
         cause
     }
 
@@ -453,6 +549,7 @@ impl Persistence {
     /// Refuses the reads and the files' jobs that have not begun.
     pub(crate) fn cancel_requests(&mut self, world: &mut WorldState) {
         self.readings.cancel(world);
+        self.searches.cancel(world);
         for _ in 0..self.store_mut().map_or(0, Checkpointer::cancel_rewinds) {
             world.emit(Event::RewindFailed(RewindError::NoHistory));
         }

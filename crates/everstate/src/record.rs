@@ -17,6 +17,15 @@ pub(crate) const SCENE_PREFIX: &str = "scene:";
 /// What the keys of Everstate's own records, such as accounts, start with. No entity can have such a key.
 pub(crate) const OWN_PREFIX: &str = "everstate:";
 
+/// What the key of a letter starts with. A letter is the game's state, and so counts as an entity.
+pub(crate) const LETTER_PREFIX: &str = "everstate:letter:";
+
+/// The scope of the records of letters, and of the entities that letters carry.
+pub(crate) const LETTER_SCOPE: &str = "everstate:letters";
+
+/// The entry of a letter that refers to whichever entity has a key.
+pub(crate) const TO_KEY: &str = "everstate:Envelope.key";
+
 /// Returns the current time as a record stores it: in milliseconds since the Unix epoch.
 pub(crate) fn now() -> i64 {
     crate::runtime::wall_clock().as_millis() as i64

@@ -6,15 +6,18 @@ mod changes;
 mod check;
 mod column_batch;
 mod columns;
+mod current;
 mod despawn;
 mod encode;
 mod exact;
 mod fetch;
 mod fetched;
 mod handover_state;
+mod indexing;
 mod key_runs;
 mod layouts;
 mod likeness;
+mod loose;
 mod packed;
 mod packing;
 mod reading;
@@ -31,22 +34,25 @@ pub(crate) use self::{
     check::{Checked, Checker, ColumnChecker},
     column_batch::{ColumnBatch, SavedEntities, SavedEntity},
     columns::{Columns, Group, Provenance},
-    encode::Encoder,
+    encode::{Encoder, name_of},
     fetch::{
-        FetchReply, FetchRequest, Fetcher, KeyFetch, Lookup, Refiler, Returned, SMALL_WORLD,
+        FetchReply, FetchRequest, Fetcher, Found, KeyFetch, Lookup, Refiler, Returned, SMALL_WORLD,
         note_chunk_size,
     },
     fetched::{Fetched, Holder, Unbatched},
     handover_state::pack,
+    indexing::Indexing,
     key_runs::KeyRuns,
     likeness::Likeness,
+    loose::{LooseComponent, StateBuilder, StateFault},
+    packed::records as packed_records,
     packing::{Packer, Piece},
     reading::{Aim, Page, Reading},
     resources::Resources,
-    saved_placement::{PlaceTraits, anchor_key},
+    saved_placement::{GONE, PlaceTraits, anchor_key, displace},
     sparse::Sparse,
     spawn::{Spawned, reset_singleton, spawn},
-    unloaded::UnloadedRecords,
+    unloaded::{Unloaded, UnloadedRecords},
 };
 pub use self::{
     centred::{is_centred, mark_centred},
@@ -59,5 +65,5 @@ pub(crate) use self::{
     fetched::Candidate,
     key_runs::runs as key_runs,
     packing::{PIECE_ENTITIES, PIECE_SIZE},
-    unloaded::{NotInPlay, Unloaded},
+    unloaded::NotInPlay,
 };

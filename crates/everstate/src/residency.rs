@@ -4,6 +4,7 @@
 //! [`Leases`], and clients only as [`Clients`]. A call that finds the world unable to go on returns the
 //! [`CloseError`].
 
+mod absence;
 mod budget;
 mod container_loader;
 mod containers;
@@ -12,6 +13,7 @@ mod gifts;
 mod leases;
 mod leaving;
 mod loads;
+mod mailroom;
 mod placing;
 mod players;
 mod recalls;
@@ -24,20 +26,26 @@ use std::{mem, time::Duration};
 
 use self::{
     container_loader::ContainerLoader,
-    context::{Context, InPlay},
+    context::{Context, InPlay, Restored},
     gifts::Gifts,
     leaving::Leaving,
     loads::Loads,
+    mailroom::Mailroom,
     retirements::Retirements,
     scenes::Scenes,
 };
-pub use self::{container_loader::LoadProgress, loads::Load};
+pub use self::{
+    container_loader::LoadProgress,
+    loads::Load,
+    mailroom::{Delivery, Recipient},
+};
 pub(crate) use self::{
     containers::{Containers, Request, Stage, Standing},
     context::check_resources,
     leases::{Leases, Membership},
     leaving::Travellers,
     loads::Clients,
+    mailroom::Outbox,
     placing::Placing,
 };
 use crate::{
@@ -46,10 +54,12 @@ use crate::{
     event::{CloseError, Report},
     history::RecallNews,
     ledger::{Sink, Slot},
+    mail::Collected,
     persistence::{Persistence, Survey},
     place::{Container, Pose},
     records::{FetchReply, Fetched},
     save_error::SaveError,
+    schema::ComponentId,
     store::StoreError,
     world_state::WorldState,
 };
@@ -63,6 +73,7 @@ pub(crate) struct Residency {
     gifts: Gifts,
     scenes: Scenes,
     retirements: Retirements,
+    mailroom: Mailroom,
 }
 
 /// Residency, borrowed together with the world and the persistence that these methods work on.
@@ -74,19 +85,21 @@ pub(crate) struct ResidencyView<'a> {
     gifts: &'a mut Gifts,
     scenes: &'a mut Scenes,
     retirements: &'a mut Retirements,
+    mailroom: &'a mut Mailroom,
 }
 
 impl Residency {
-    pub(crate) fn new(membership: Membership, budget: Duration) -> Self {
-        let (loader, loads, leaving, gifts, scenes, retirements) = Default::default();
+    pub(crate) fn new(membership: Membership, budget: Duration, letter_limit: u64) -> Self {
+        let (loader, loads, leaving, gifts, scenes, retirements, mailroom) = Default::default();
         Self {
-            in_play: InPlay::new(membership, budget),
+            in_play: InPlay::new(membership, budget, letter_limit),
             loader,
             loads,
             leaving,
             gifts,
             scenes,
             retirements,
+            mailroom,
         }
     }
 
@@ -95,9 +108,9 @@ impl Residency {
         world: &'a mut WorldState,
         persistence: &'a mut Persistence,
     ) -> ResidencyView<'a> {
-        let Self { in_play, loader, loads, leaving, gifts, scenes, retirements } = self;
+        let Self { in_play, loader, loads, leaving, gifts, scenes, retirements, mailroom } = self;
         let context = in_play.with(world, persistence);
-        ResidencyView { context, loader, loads, leaving, gifts, scenes, retirements }
+        ResidencyView { context, loader, loads, leaving, gifts, scenes, retirements, mailroom }
     }
 
     pub(crate) fn containers(&self) -> &Containers {
@@ -133,6 +146,32 @@ impl Residency {
 
     pub(crate) fn unload(&mut self, entity: Handle) {
         self.in_play.unloads.request(entity);
+    }
+
+    pub(crate) fn set_on_request(
+        &mut self,
+        world: &mut WorldState,
+        entity: Handle,
+        is_on_request: bool,
+    ) {
+        if let Some(slot) =
+            world.slot(entity).filter(|&slot| world.ledger.tables.row(slot).marks.persistent)
+        {
+            let is_for_client = self.in_play.players.client(entity).is_some();
+            world.ledger.set_on_request(slot, is_on_request, is_for_client);
+        }
+    }
+
+    pub(crate) fn outbox(&self) -> &Outbox {
+        &self.in_play.outbox
+    }
+
+    pub(crate) fn outbox_mut(&mut self) -> &mut Outbox {
+        &mut self.in_play.outbox
+    }
+
+    pub(crate) fn set_handled(&mut self, handler: (ComponentId, bool), is_handled: bool) {
+        self.mailroom.set_handled(handler, is_handled);
     }
 
     pub(crate) fn player(&self, world: &WorldState, client: ClientId) -> Option<Handle> {
@@ -273,12 +312,12 @@ impl ResidencyView<'_> {
         is_opening: bool,
         sink: &mut dyn Sink,
     ) -> Report {
-        let (slots, notes) = self.context.restore(fetched, sink);
+        let Restored { slots, report } = self.context.restore(fetched, sink);
         if is_opening {
             self.context.add_singletons(fetched, sink);
         }
         self.context.world.arrive(&slots, sink);
-        Report { restored: slots.len(), notes, ..Report::default() }
+        Report { restored: report.restored, notes: report.notes, ..Report::default() }
     }
 
     /// Applies the reply to a fetch. One that fails with [`StoreError::Changed`] has only met an entity that is
@@ -329,6 +368,15 @@ impl ResidencyView<'_> {
         }
     }
 
+    pub(crate) fn take_collected(&mut self, collected: Result<Collected, StoreError>) {
+        self.mailroom.take_collected(&mut self.context, collected);
+    }
+
+    pub(crate) fn next_letter(&mut self, sink: &mut dyn Sink) -> Option<Delivery> {
+        let is_retiring = self.retirements.is_busy();
+        self.mailroom.next(&mut self.context, self.loads, is_retiring, sink)
+    }
+
     pub(crate) fn note_save_failed(&mut self, error: &SaveError) {
         self.context.note_save_failed(error);
     }
@@ -336,7 +384,14 @@ impl ResidencyView<'_> {
     // The steps of a tick, in order.
 
     pub(crate) fn unload_leavers(&mut self, sink: &mut dyn Sink) -> Travellers {
-        self.leaving.unload(&mut self.context, self.scenes, sink)
+        self.mailroom.end_deliveries(&mut self.context, sink);
+        self.context.outbox.flush(self.context.world, self.context.persistence);
+        let travellers = self.leaving.unload(&mut self.context, self.scenes, sink);
+        let tick = self.context.world.ledger.tick;
+        if self.context.outbox.end_tick(tick) {
+            self.mailroom.note_posted(tick);
+        }
+        travellers
     }
 
     /// Takes entities whose records have been made out of the ledger and the engine's world.
@@ -380,6 +435,10 @@ impl ResidencyView<'_> {
         if let Some(reply) = self.loader.start(&mut self.context) {
             self.take_fetched(clients, reply, sink)?;
         }
+        // A retirement rewrites records that are not in play.
+        if !self.retirements.is_busy() {
+            self.mailroom.ask(&mut self.context, self.loads);
+        }
         for survey in self.context.persistence.advance_readings(self.context.world) {
             self.retirements.take_survey(self.context.containers, survey);
         }
@@ -388,9 +447,19 @@ impl ResidencyView<'_> {
 
     // Closing, and world files.
 
-    /// Hands over what is in a container that is not here, for a worker's last cut. Returns those entities.
-    pub(crate) fn hand_over_strays(&mut self) -> Vec<Slot> {
-        self.leaving.hand_over_strays(&mut self.context)
+    /// Prepares the last cut: posts the letters, and has a worker hand over what is in a container that is not here.
+    /// Returns the entities that are still in the ledger, and whose records are among the pending writes.
+    pub(crate) fn prepare_last_cut(&mut self, sink: &mut dyn Sink) -> Vec<Slot> {
+        let Context { world, persistence, outbox, .. } = &mut self.context;
+        outbox.flush(world, persistence);
+        // A file that has not changed is not saved again for the time alone, unless the game goes by the clock.
+        if world.clock.is_read()
+            || persistence.has_store()
+            || persistence.is_file_outdated(&world.ledger)
+        {
+            absence::stamp_all(world);
+        }
+        self.leaving.hand_over_strays(&mut self.context, sink)
     }
 
     /// Tells the game what has become of each retirement.
@@ -408,7 +477,7 @@ impl ResidencyView<'_> {
     #[cfg(feature = "files")]
     pub(crate) fn spawn_file(
         &mut self,
-        fetched: &mut Fetched,
+        fetched: &Fetched,
         sink: &mut dyn Sink,
     ) -> (Vec<Handle>, Report) {
         replacing::spawn(&mut self.context, self.scenes, fetched, sink)

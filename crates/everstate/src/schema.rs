@@ -29,8 +29,8 @@ pub use self::{
 
 use crate::{
     hook::HookFlags,
-    stateful::{Flow, Recipients},
-    value::{Blend, Cell, Packing, Spelling},
+    stateful::{Flow, Rank, Recipients},
+    value::{Blend, Cell, Packing, Spelling, Type},
 };
 
 /// The prefix before a singleton's name in the key of its record.
@@ -210,6 +210,8 @@ pub(crate) struct Schema {
     pub(crate) catalog: Catalog,
     /// The total that each conserved entry counts towards, under each name that the entry has had.
     pub(crate) conserved: BTreeMap<String, String>,
+    /// The indexed fields, each with its type.
+    pub(crate) indexed: Vec<(FieldId, Type)>,
     pub(crate) prefabs: Prefabs,
     pub(crate) messages: Messages,
     /// The types of input, in the order of their names.
@@ -237,7 +239,16 @@ impl Schema {
     }
 
     pub(crate) fn id_of<T: 'static>(&self) -> Option<ComponentId> {
-        self.by_type.get(&TypeId::of::<T>()).copied()
+        self.id_of_type(TypeId::of::<T>())
+    }
+
+    pub(crate) fn id_of_type(&self, id: TypeId) -> Option<ComponentId> {
+        self.by_type.get(&id).copied()
+    }
+
+    /// Decodes a value of an indexed field.
+    pub(crate) fn rank(&self, field: FieldId, bytes: &[u8]) -> Option<Rank> {
+        Rank::read(&self.indexed.iter().find(|(id, _)| *id == field)?.1, bytes)
     }
 
     /// Iterates over the components in the order of their names.

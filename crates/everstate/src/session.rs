@@ -23,6 +23,7 @@
 //! | send messages | [`send`](Session::send), [`reply`](Session::reply) |
 //! | run fixed steps, with inputs and prediction | [`steps`](Session::steps), [`Registry::register_input`] |
 //! | load players, and other entities by key | [`load`](Session::load), [`unload`](Session::unload), [`find`](Session::find) |
+//! | reach entities that are not here | [`letters`](Session::letters), [`Registry::register`], [`read`](Session::read) |
 //! | know what is durable | [`checkpoint`](Session::checkpoint), [`saved_tick`](Session::saved_tick) |
 //! | undo what has happened | [`name_point`](Session::name_point), [`rewind`](Session::rewind), [`Settings::history`] |
 //! | divide the world | [`set_place`](Session::set_place), [`set_pose`](Session::set_pose), [`load_container`](Session::load_container) |
@@ -35,6 +36,7 @@
 
 mod authority;
 mod closing;
+mod letters;
 #[cfg(test)]
 mod motion_tests;
 mod no_engine;
@@ -47,6 +49,7 @@ use std::{fmt, marker::PhantomData, mem, time::Duration};
 
 use self::{authority::Authority, no_engine::NoEngine};
 pub use self::{
+    letters::Letters,
     settings::Settings,
     steps::{PlayerInput, Steps},
 };
@@ -60,6 +63,7 @@ use crate::{
     ledger::{KeyGenerator, Ledger, Presence, Slot},
     net::{ClientNet, MessageQueue, SendLimit},
     place::{Container, Placement, Pose},
+    read::{Read, Search},
     records::Aim,
     residency::{Containers, Request},
     stateful::Fields,
@@ -70,13 +74,15 @@ use crate::{
 };
 pub use crate::{
     event::{
-        Answer, CloseError, Event, LoadError, Received, ReplyError, Report, RequestId, Status,
+        Answer, CloseError, Event, LoadError, ReadId, Received, ReplyError, Report, RequestId,
+        Status,
     },
     ledger::{Arrival, DueHook, HookEvent, HookSite, Marks, Patch, Patches, RefusalCause, Sink},
+    mail::{MAX_LETTER_SIZE, ReturnCause},
     net::To,
     prediction::{Pace, PredictionStats, Step, Timing},
     records::{EncodeError, Selection},
-    residency::{Load, LoadProgress},
+    residency::{Delivery, Load, LoadProgress, Recipient},
     runtime::{Executor, wall_clock},
     save_error::SaveError,
     schema::{ComponentId, MessageId, RegisterError, Registry},
@@ -99,6 +105,7 @@ use crate::{
 pub struct Session<E = ()> {
     world: WorldState,
     side: Side,
+    last_read: ReadId,
     engine: PhantomData<fn() -> E>,
 }
 
@@ -144,7 +151,7 @@ impl<E> Session<E> {
             }
             None => Side::Authority(Authority::open(&mut world, settings).into()),
         };
-        Self { world, side, engine: PhantomData }
+        Self { world, side, last_read: ReadId(0), engine: PhantomData }
     }
 
     /// The part that this process plays.
@@ -745,6 +752,32 @@ impl<E> Session<E> {
         Some(self.client()?.predictor().stats())
     }
 
+    // Letters, and the world's clock.
+
+    /// The mailbox of a server or a host whose world is open.
+    pub fn letters(&mut self) -> Option<Letters<'_, E>> {
+        let (world, authority) = self.open_authority()?;
+        Some(Letters::new(world, authority))
+    }
+
+    /// The time on the world's clock, since the Unix epoch. It goes on while no server runs, never goes back, and is
+    /// the same on every worker. A client's is an estimate, as of the last `receive`.
+    pub fn world_time(&self, now: Duration) -> Option<Duration> {
+        self.world.clock.note_read();
+        self.peek_world_time(now)
+    }
+
+    /// Like [`world_time`](Self::world_time), for a time that the game may never see. A world whose game does not read
+    /// the clock saves no record of it.
+    #[doc(hidden)]
+    pub fn peek_world_time(&self, now: Duration) -> Option<Duration> {
+        match &self.side {
+            _ if self.status() == Status::Opening => None,
+            Side::Client(net) => net.client()?.world_time(),
+            Side::Authority(_) => Some(self.world.clock.time(now)),
+        }
+    }
+
     // Loading and unloading by key.
 
     /// Starts a load at the next tick. Exactly one [`Event::Loaded`] or [`Event::LoadFailed`] follows.
@@ -764,6 +797,13 @@ impl<E> Session<E> {
     pub fn is_player(&self, entity: Handle) -> bool {
         let tables = &self.world.ledger.tables;
         self.world.slot(entity).is_some_and(|slot| tables.relations(slot).is_player)
+    }
+
+    /// Sets whether a persistent entity is restored only when it is [asked for](Self::load), as a player is.
+    pub fn set_on_request(&mut self, entity: Handle, is_on_request: bool) {
+        if let Some((world, authority)) = self.open_authority() {
+            authority.residency.set_on_request(world, entity, is_on_request);
+        }
     }
 
     /// Saves an entity and its descendants at the next tick, and takes them out of the world.
@@ -973,8 +1013,27 @@ impl<E> Session<E> {
         }
     }
 
+    /// Reads components of saved entities, in play or not, with all that has changed here up to now. Exactly one
+    /// [`Event::Read`] follows.
+    pub fn read(&mut self, read: Read<E>) -> ReadId {
+        self.last_read.0 += 1;
+        let (id, search) =
+            (self.last_read, Search::new(read.query, self.world.ledger.tables.schema.clone()));
+        match (self.live_authority(), search) {
+            (Some((world, authority)), Ok(search)) => {
+                authority.persistence.start_search(id, search, world.ledger.tick)
+            }
+            (None, _) => self.world.emit(Event::Read { id, rows: Err(LoadError::NotOpen) }),
+            (_, Err(name)) => {
+                self.world.emit(Event::Read { id, rows: Err(LoadError::NotSaved(name)) })
+            }
+        }
+        id
+    }
+
     /// Reads records without spawning them, once all that has changed up to now is in the store. They
-    /// come in [`Event::RecordsRead`], a page at a time, until the last or an [`Event::ReadFailed`].
+    /// come in [`Event::RecordsRead`], a page at a time, until the last or an [`Event::ReadFailed`]. Their state is
+    /// converted and migrated as a load would do, and is empty if that fails.
     pub fn read_records(&mut self, selection: Selection) {
         self.start_reading(selection, Aim::Records(String::new()));
     }
@@ -1072,6 +1131,21 @@ impl<E> Session<E> {
     pub fn workers(&self) -> Vec<String> {
         let cluster = self.authority().and_then(|authority| authority.cluster.as_ref());
         cluster.map(Cluster::workers).unwrap_or_default()
+    }
+
+    /// Reports how long the game has worked since the last tick, without its sleep. Workers even that out, and
+    /// with no reports their counts of containers.
+    pub fn report_tick_time(&mut self, time: Duration) {
+        if let Some((_, Authority { cluster: Some(cluster), .. })) = self.open_authority() {
+            cluster.note_tick_time(time);
+        }
+    }
+
+    /// Whether this worker has been asked to [drain](Self::drain).
+    pub fn is_draining(&self) -> bool {
+        self.authority()
+            .and_then(|authority| authority.cluster.as_ref())
+            .is_some_and(Cluster::is_leaving)
     }
 
     /// Sets the text by which a client's [connector](Settings::connect_to) reaches this server. One

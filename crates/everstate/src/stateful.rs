@@ -4,6 +4,7 @@ mod amount;
 mod check;
 mod chunk;
 mod fields;
+mod indexed;
 mod numeric;
 
 use std::{any::Any, time::Duration};
@@ -12,6 +13,7 @@ pub use amount::Amount;
 pub use check::{Check, OwnerWrite};
 pub use chunk::{ReadHandwritten, WriteHandwritten, read_handwritten};
 pub(crate) use fields::{Fields, copy_fields};
+pub use indexed::{Indexed, Ordered, Rank};
 pub use numeric::Numeric;
 
 use crate::{
@@ -102,6 +104,7 @@ pub struct FieldDeclaration {
     pub hook: Option<HookFlags>,
     /// The total that the field counts towards. The usual one has the empty name.
     pub conserved: Option<&'static str>,
+    pub indexed: bool,
 }
 
 /// How a field is replicated.

@@ -20,7 +20,7 @@ pub use world_record::{WORLD_KEY, read_world_record, world_record};
 
 use crate::{
     place::Container,
-    record::{Epoch, OWN_PREFIX, Record, SCENE_PREFIX},
+    record::{Epoch, LETTER_PREFIX, OWN_PREFIX, Record, SCENE_PREFIX},
     schema::SINGLETON_PREFIX,
 };
 
@@ -323,9 +323,9 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// Whether a key is an entity's or a resource's, and not that of an account or other data of Everstate's own.
+/// Whether a key is an entity's, a resource's or a letter's, and not that of an account or other data of Everstate's own.
 pub(crate) fn is_entity_key(key: &str) -> bool {
-    !key.starts_with(OWN_PREFIX) && key != WORLD_KEY
+    (!key.starts_with(OWN_PREFIX) || key.starts_with(LETTER_PREFIX)) && key != WORLD_KEY
 }
 
 /// Whether the worker that leases a key's container may claim the key, even if another worker has claimed it.

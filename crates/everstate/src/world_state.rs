@@ -8,6 +8,7 @@ use std::{
 
 use crate::{
     Handle, Role,
+    clock::WorldClock,
     event::{Event, Status},
     ledger::{Arrival, Key, Ledger, Marks, RefusalCause, Sink, Slot, Undone},
     runtime::Executor,
@@ -22,6 +23,7 @@ pub(crate) struct WorldState {
     pub(crate) status: Status,
     /// The last time that the adapter passed in.
     pub(crate) now: Duration,
+    pub(crate) clock: WorldClock,
     /// The events that the game has not polled yet.
     pub(crate) events: VecDeque<Event>,
     /// The parents that have been reported, and that the ledger does not have yet.
@@ -37,6 +39,7 @@ impl WorldState {
             executor,
             status: Status::Opening,
             now: Duration::ZERO,
+            clock: WorldClock::default(),
             events: VecDeque::new(),
             moves: Vec::new(),
             incidents: BTreeMap::new(),
@@ -61,6 +64,11 @@ impl WorldState {
     #[inline]
     pub(crate) fn is_open_authority(&self) -> bool {
         self.is_open() && self.role().is_authority()
+    }
+
+    /// The time on the world's clock.
+    pub(crate) fn time(&self) -> Duration {
+        self.clock.time(self.now)
     }
 
     pub(crate) fn emit(&mut self, event: Event) {

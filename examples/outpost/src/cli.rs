@@ -66,8 +66,9 @@ pub fn run() -> AppExit {
                 }
                 None => WorldSetup::server().store(&world.store).worker(SAVED_BY),
             };
-            let WorkerArgs { lease, advertise } = worker;
+            let WorkerArgs { lease, advertise, metrics } = worker;
             let server = advertise.into_iter().fold(server.lease(lease), WorldSetup::advertise);
+            let server = metrics.into_iter().fold(server, WorldSetup::metrics);
             (with_world(&mut app, server, world, "127.0.0.1:7777"), false)
         }
         Some(Command::Join { address, fingerprint, reconnect, player }) => {

@@ -14,6 +14,7 @@ mod land;
 mod orders;
 mod player;
 mod position;
+mod post;
 mod purse;
 mod settler;
 mod tally;
@@ -39,6 +40,7 @@ pub use self::{
     orders::{HANDFUL, REACH, Stash},
     player::{Gave, MAX_NAME_LENGTH, NameError, Player, Roster, RosterChanged, Took, check_name},
     position::Position,
+    post::{Notice, Payment},
     purse::{ALL_COINS, CoinsChanged, Purse},
     settler::{Errand, Settler},
     tile::Tile,
@@ -81,10 +83,11 @@ impl Plugin for GamePlugin {
             .add_observer(player::add_to_roster)
             .add_observer(player::remove_from_roster)
             .add_observer(chat::relay)
+            .add_observer(post::send)
+            .add_observer(post::receive)
+            .add_observer(post::take_back)
             .add_observer(travel::jump)
             .add_observer(orders::carry_out.run_if(has_authority))
-            .add_observer(audit::add_up)
-            .add_observer(audit::give_up)
             .add_observer(audit::note_checkpoint);
 
         app.add_plugins(TimePlugin)

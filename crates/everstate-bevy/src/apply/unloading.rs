@@ -13,8 +13,11 @@ use crate::{
         untracked_order::UntrackedOrder,
         with_entity,
     },
-    markers::Life,
+    markers::{Life, Vacated},
 };
+
+/// Observers that answer each removal with an insert could go on for ever.
+const MOST_CLEARINGS: usize = 8;
 
 /// Prepares entities to be unloaded together, while they all still exist.
 pub(crate) fn begin(world: &mut World, entities: &[Entity]) {
@@ -52,18 +55,28 @@ pub(crate) fn begin(world: &mut World, entities: &[Entity]) {
 pub(crate) fn vacate(world: &mut World, entity: Entity) {
     release(world, entity);
     let relations = world.resource::<Relations>().clone();
-    with_entity(world, entity, |entity| {
-        let has_sources = |relation: Relation| !(relation.sources)(entity.as_readonly()).is_empty();
-        let targeted = relations.0.iter().filter(|tracked| has_sources(tracked.relation));
-        let lists = Vec::from_iter(targeted.map(|tracked| tracked.list));
-        if lists.is_empty() {
-            entity.clear();
-        } else {
-            let others = entity.archetype().iter_components().filter(|id| !lists.contains(id));
-            entity.remove_by_ids(&Vec::from_iter(others));
+    // What an observer inserts in answer to a removal must not count as given to the stand-in.
+    let mut is_empty = false;
+    for _ in 0..MOST_CLEARINGS {
+        with_entity(world, entity, |entity| {
+            let has_sources =
+                |relation: Relation| !(relation.sources)(entity.as_readonly()).is_empty();
+            let targeted = relations.0.iter().filter(|tracked| has_sources(tracked.relation));
+            let lists = Vec::from_iter(targeted.map(|tracked| tracked.list));
+            is_empty = entity.archetype().component_count() <= lists.len();
+            if lists.is_empty() {
+                entity.clear();
+            } else {
+                let others = entity.archetype().iter_components().filter(|id| !lists.contains(id));
+                entity.remove_by_ids(&Vec::from_iter(others));
+            }
+        });
+        if is_empty {
+            break;
         }
-    });
+    }
     with_entity(world, entity, |entity| _ = entity.insert((Absent, Life::Stopped)));
+    world.resource_mut::<Vacated>().note(entity);
 }
 
 pub(crate) fn despawn(world: &mut World, entity: Entity) {

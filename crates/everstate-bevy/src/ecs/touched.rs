@@ -7,8 +7,8 @@ use bevy_platform::collections::{HashMap, HashSet};
 
 use super::{observers::OwnObserver, replaced::Replaced};
 use crate::{
-    Absent, Audience, Detached, Owner, Persistent, Prefab, Priority, Replicated, Rooms, Scope,
-    Viewer,
+    Absent, Audience, Detached, OnRequest, Owner, Persistent, Prefab, Priority, Replicated, Rooms,
+    Scope, Viewer,
     markers::Life,
     place::{Cargo, InContainer, SceneId, ServerDriven},
 };
@@ -202,10 +202,11 @@ type Sighted = (Viewer, Scope, Rooms, Audience, Priority);
 type Placed = (InContainer, Cargo, SceneId, ServerDriven);
 
 /// The components, besides the markers and the game's own, that a report reads.
-pub(crate) type Notable = (Sighted, Placed, (Owner, Prefab, ChildOf, Children, Absent, Detached));
+pub(crate) type Notable =
+    (Sighted, Placed, (Owner, Prefab, OnRequest, ChildOf, Children, Absent, Detached));
 
 /// The components that an entity cannot have if it is to go unreported after a load.
-pub(crate) type Unsaved = (Sighted, SceneId, Owner, Absent, Detached);
+pub(crate) type Unsaved = (Sighted, SceneId, Owner, OnRequest, Absent, Detached);
 
 fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touched, Entity)) {
     world
@@ -216,7 +217,7 @@ fn on<E: EventPattern<Event: EntityEvent>>(world: &mut World, note: fn(&mut Touc
 }
 
 pub(crate) fn install(world: &mut World) {
-    type Marking = (Persistent, Replicated, Owner, Prefab);
+    type Marking = (Persistent, Replicated, Owner, Prefab, OnRequest);
     world.init_resource::<Touched>();
     on::<Insert<Marking>>(world, Touched::entity);
     on::<Remove<Marking>>(world, Touched::entity);

@@ -47,6 +47,7 @@ fn save_and_detach(world: &mut World) {
         departures::keep_undecided(world);
         settling::settle(world);
         settling::run_last_hooks(world);
+        settling::forward_children(world);
     }
     let is_outermost = match phase(world) {
         Some(Phase::Opening | Phase::Attached) => true,
@@ -155,8 +156,10 @@ pub(super) fn closed(world: &mut World, error: Option<CloseError>) {
     *everstate = Everstate {
         saved: std::mem::take(&mut everstate.saved),
         next_tick: everstate.next_tick,
+        metrics_address: everstate.metrics_address,
         ..Everstate::closed()
     };
+    super::reads::cancel(world);
     if let Some(error) = &error {
         let is_fatal = !matches!(error, CloseError::Disconnected(_));
         match is_fatal {

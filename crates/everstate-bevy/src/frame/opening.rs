@@ -58,8 +58,20 @@ pub(super) fn open_next(world: &mut World) {
     for entity in detached {
         unloading::despawn(world, entity);
     }
-    #[cfg_attr(not(feature = "asset"), expect(unused_mut))]
+    #[allow(unused_mut, reason = "some features change it")]
     let mut open = open(world, *setup);
+    #[cfg(all(feature = "metrics", not(target_family = "wasm")))]
+    match open.setup.metrics.as_deref().map(|address| {
+        crate::metrics::Metrics::serve(
+            world,
+            address,
+            open.setup.settings(Default::default()).save_interval(),
+        )
+    }) {
+        Some(Ok(address)) => world.resource_mut::<Everstate>().metrics_address = Some(address),
+        Some(Err(reason)) => open.session.abort(CloseError::Listen(reason)),
+        None => {}
+    }
     #[cfg(feature = "asset")]
     {
         open.loader = crate::engine::assets::Loader::of(world);
@@ -107,6 +119,12 @@ pub(super) fn refresh(world: &mut World) {
             everstate.next_tick = session.next_tick();
         }
         everstate.unsaved_age = session.unsaved_age(open.now());
+        let time = if *everstate.reads_clock.get_mut() {
+            Session::world_time
+        } else {
+            Session::peek_world_time
+        };
+        everstate.advance_world_time(time(session, open.now()).unwrap_or_default());
         everstate.is_rewinding = session.is_rewinding();
         for ticks in session.dropped_ticks() {
             let tickets = everstate.ticket(ticks.start)..everstate.ticket(ticks.end);
@@ -151,6 +169,7 @@ fn open(world: &mut World, setup: WorldSetup) -> OpenWorld {
     world.insert_resource(relations);
     report::open(world, &setup, catalog.ids().collect());
     world.insert_resource(MessageTypes(catalog.message_fns));
+    world.insert_resource(catalog.letter_types);
     world.insert_resource(catalog.refusals);
     OpenWorld::new(session, component_fns, shapes, setup)
 }

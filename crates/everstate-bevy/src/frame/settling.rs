@@ -13,7 +13,7 @@ use crate::{
     markers::Life,
     notify::{hooks, lifecycle},
     open_world::{OpenWorld, Phase},
-    report::{self, departures, sweeps},
+    report::{self, departures, stand_ins, sweeps},
 };
 
 /// How often in a row start events can spawn more entities before the rest wait for the next frame.
@@ -33,8 +33,19 @@ pub(super) fn report_touched(world: &mut World, open: &mut OpenWorld) {
     report::step(world, open, report::touched);
 }
 
+pub(super) fn forward_components(world: &mut World, open: &mut OpenWorld) {
+    if open.phase != Phase::Opening {
+        report::step(world, open, stand_ins::forward_components);
+    }
+}
+
+pub(super) fn forward_children(world: &mut World) {
+    with_open_world(world, |world, open| report::step(world, open, stand_ins::forward_children));
+}
+
 /// Brings the session wholly up to date, without running any of the game's observers or hooks.
 pub(super) fn publish_all(world: &mut World, open: &mut OpenWorld) {
+    forward_components(world, open);
     report_touched(world, open);
     if open.session.role().is_authority() {
         report::step(world, open, sweeps::sweep_shapes);

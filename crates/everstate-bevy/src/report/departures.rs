@@ -23,7 +23,7 @@ use self::routes::Routes;
 use super::{
     Reporter, at_once,
     cargo::{self, is_cargo},
-    entities, sweeps,
+    entities, stand_ins, sweeps,
 };
 use crate::{
     Detached, Everstate, Persistent,
@@ -356,6 +356,10 @@ pub(crate) fn take_kept(world: &mut World, reporter: &mut Reporter<'_>) -> Optio
     for entity in spared {
         world.resource_mut::<Touched>().moved(entity);
     }
+    world
+        .resource_mut::<stand_ins::Despawned>()
+        .0
+        .retain(|stand_in| fates.get(stand_in).is_none_or(|&fate| fate == Fate::Undecided));
     let with_fate =
         |fate| gone.iter().filter(|&entity| fates[entity] == fate).copied().map(handle).collect();
     Some(Kept { unloaded: with_fate(Fate::Unloaded), returning: with_fate(Fate::Returns) })
@@ -369,6 +373,7 @@ pub(crate) fn are_any(world: &World) -> bool {
 /// Forgets the departures of a world that has closed.
 pub(crate) fn clear(world: &mut World) {
     world.insert_resource(Departures::default());
+    world.insert_resource(stand_ins::Despawned::default());
 }
 
 /// Reports the entities that are alive, and leaves those that are gone as the session has them.

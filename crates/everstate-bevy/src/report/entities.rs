@@ -5,9 +5,9 @@ use std::mem;
 use bevy_ecs::{archetype::Archetype, entity::EntityHashSet, prelude::*};
 use everstate::session::{Marks, Session};
 
-use super::{Reporter, scenes};
+use super::{Reporter, scenes, stand_ins};
 use crate::{
-    Absent, Bevy, Detached, Owner, Persistent, Prefab,
+    Absent, Bevy, Detached, OnRequest, Owner, Persistent, Prefab,
     ecs::{
         accessors::Space,
         archetypes::Shape,
@@ -209,6 +209,7 @@ fn is_emptied(world: &World, session: &Session<Bevy>, touched: &[Entity]) -> boo
 fn report_entity(world: &mut World, reporter: &mut Reporter<'_>, entity: Entity) -> bool {
     let was_tracked = reporter.session.is_tracked(handle(entity));
     let Ok(found) = world.get_entity(entity) else {
+        stand_ins::report_gone(world, reporter, entity);
         reporter.session.untrack(handle(entity));
         return false;
     };
@@ -264,6 +265,7 @@ pub(super) fn report_marks(entity: EntityRef<'_>, shape: &Shape, session: &mut S
     session.track(id, shape.marks);
     session.set_owner(id, tied.and_then(|found| found.get::<Owner>()).map(|owner| owner.0));
     session.set_prefab(id, tied.and_then(|found| found.get()).map(Prefab::name));
+    session.set_on_request(id, tied.is_some_and(|found| found.contains::<OnRequest>()));
 }
 
 fn has_family(world: &World, entity: EntityRef<'_>) -> bool {

@@ -1,6 +1,9 @@
 //! A set of tracked types, each with the functions that the plugin needs of it.
 
-use std::any::{TypeId, type_name};
+use std::{
+    any::{TypeId, type_name},
+    marker::PhantomData,
+};
 
 use bevy_ecs::{
     component::{ComponentId as BevyComponentId, ComponentInfo},
@@ -11,7 +14,7 @@ use bevy_ecs::{
 };
 use bevy_platform::collections::HashMap;
 use everstate::{
-    __private::{Declaration, NetMessage},
+    __private::{Declaration, Letter, NetMessage},
     Stateful,
     place::Frame,
     session::{ComponentId, RegisterError, Registry},
@@ -19,10 +22,10 @@ use everstate::{
 
 use super::{
     access::{Access, Through, copy_state},
-    births::{Birth, Births},
     disabling::Disabling,
     linking::Link,
     refusals::Refusals,
+    session_only::SessionOnly,
     typed::Typed,
     variants::{Choice, Sent, Unmarked, Variant},
 };
@@ -35,6 +38,7 @@ use crate::{
         shape::DisabledState,
         touched::Touched,
     },
+    letters::{LetterFns, LetterTypes},
     messages::MessageFns,
     prefab::Recipe,
 };
@@ -109,15 +113,19 @@ impl Tracker {
         }
     }
 
-    pub(super) fn birth() -> Self {
+    pub(super) fn session_only<T: Component + Stateful<Bevy>>() -> Self {
+        Self { component: World::register_component::<T>, ..Self::off_entities::<T>() }
+    }
+
+    /// For a type that no entity has. Its `component` means nothing.
+    fn off_entities<T: Stateful<Bevy>>() -> Self {
         Self {
-            types: [TypeId::of::<Birth>(); 2],
-            state_name: type_name::<Birth>(),
-            declare: Birth::declare,
-            component: World::register_component::<Birth>,
-            register: |registry, _| registry.register::<Birth>(),
+            types: [TypeId::of::<T>(); 2],
+            state_name: type_name::<T>(),
+            declare: T::declare,
+            register: |registry, _| registry.register::<T>(),
             prepare: |_, _| {},
-            make: |_, _| Box::new(Births),
+            make: |_, _| Box::new(SessionOnly::<T>(PhantomData)),
             ..Self::disabled()
         }
     }
@@ -154,6 +162,7 @@ pub(crate) struct Catalog {
     variants: Vec<(BevyComponentId, ComponentId, Option<BevyComponentId>)>,
     /// Indexed by message id.
     pub(crate) message_fns: Vec<MessageFns>,
+    pub(crate) letter_types: LetterTypes,
     relations: Vec<TrackedRelation>,
     /// The type that declares each tracked component's state.
     pub(super) states: HashMap<TypeId, TypeId>,
@@ -227,6 +236,15 @@ impl Catalog {
         if self.registry.register_message::<M>()?.index() == self.message_fns.len() {
             self.message_fns.push(MessageFns::of::<M>());
         }
+        Ok(())
+    }
+
+    pub(super) fn add_letter<L: Letter<Bevy>>(&mut self) -> Result<(), RegisterError> {
+        let id = self.registry.register::<L>()?;
+        if id.index() == self.component_fns.len() {
+            self.component_fns.push((id, Tracker::off_entities::<L>()));
+        }
+        self.letter_types.0.insert(id, LetterFns::of::<L>());
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The list of every type in the program that derives `Stateful` or `NetMessage`.
+//! The list of every type in the program that derives `Stateful`, `NetMessage` or `Letter`.
 
 #![expect(missing_docs, reason = "only the derives' output names these")]
 
@@ -10,7 +10,7 @@ use std::{
 use bevy_ecs::{prelude::*, relationship::Relationship};
 use bevy_platform::collections::HashSet;
 use everstate::{
-    __private::{Declaration, NetMessage},
+    __private::{Declaration, Letter, NetMessage},
     Stateful,
     session::RegisterError,
 };
@@ -34,6 +34,7 @@ pub enum Derived {
         name: &'static str,
     },
     Message(fn() -> DerivedMessage),
+    Letter(fn() -> DerivedLetter),
 }
 
 inventory::collect!(Derived);
@@ -49,14 +50,30 @@ pub fn message<M: NetMessage<Bevy>>() -> DerivedMessage {
     DerivedMessage { type_id: TypeId::of::<M>(), name: M::name(), add: Catalog::add_message::<M> }
 }
 
+#[derive(Debug)]
+pub struct DerivedLetter {
+    type_id: TypeId,
+    declaration: Declaration,
+    add: fn(&mut Catalog) -> Result<(), RegisterError>,
+}
+
+pub fn letter<L: Letter<Bevy>>() -> DerivedLetter {
+    DerivedLetter {
+        type_id: TypeId::of::<L>(),
+        declaration: L::declare(),
+        add: Catalog::add_letter::<L>,
+    }
+}
+
 /// Adds the listed types to a catalog that has the explicit ones, and notes why any cannot be.
 pub(super) fn add_all(catalog: &mut Catalog, world: &mut World, left_out: &HashSet<TypeId>) {
-    let (mut states, mut messages) = (Vec::new(), Vec::new());
+    let (mut states, mut messages, mut letters) = (Vec::new(), Vec::new(), Vec::new());
     for derived in inventory::iter::<Derived> {
         match *derived {
             Derived::State(tracker) => states.extend(tracker()),
             Derived::Generic { module, name } => catalog.refusals.add_generic(module, name),
             Derived::Message(message) => messages.push(message()),
+            Derived::Letter(letter) => letters.push(letter()),
         }
     }
     catalog.refusals.excuse(left_out.iter().chain(catalog.states.keys()).copied());
@@ -67,6 +84,18 @@ pub(super) fn add_all(catalog: &mut Catalog, world: &mut World, left_out: &HashS
     // The linker chooses the order of the list.
     states.sort_by_key(|tracker| tracker.state_name);
     add_states(catalog, world, states);
+
+    let is_old = |old: &Declaration| catalog.registry.migrates_from(&old.name, old.version);
+    letters.retain(|letter| !(left_out.contains(&letter.type_id) || is_old(&letter.declaration)));
+    letters.sort_by(|one, other| one.declaration.name.cmp(&other.declaration.name));
+    for rivals in letters.chunk_by(|one, other| one.declaration.name == other.declaration.name) {
+        // A letter that is left out for its name comes back each time that it is posted.
+        if let [letter] = rivals
+            && let Err(error) = (letter.add)(catalog)
+        {
+            tracing::error!("{error}");
+        }
+    }
 
     messages.retain(|message| !left_out.contains(&message.type_id));
     for message in &messages {

@@ -5,7 +5,7 @@
 use bevy_ecs::{
     entity::EntityHashSet, entity_disabling::Disabled, prelude::*, world::DeferredWorld,
 };
-use everstate::session::{ComponentId, Patch, Session};
+use everstate::session::{ComponentId, Letters, Patch, Session};
 
 use crate::{
     Bevy,
@@ -80,6 +80,15 @@ impl ComponentFns for Disabling {
             Some(mut dormant) => dormant.is_disabled = false,
             None => _ = entity.remove::<Disabled>(),
         }
+    }
+
+    fn forward(
+        &self,
+        stand_in: EntityRef<'_>,
+        letters: &mut Letters<'_, Bevy>,
+        is_required: bool,
+    ) -> bool {
+        letters.forward_insert(handle(stand_in.id()), self.0, &DisabledState, is_required)
     }
 
     fn singleton(&self, _: &mut World) -> Entity {

@@ -11,7 +11,7 @@ use bevy_ecs::{
 use everstate::{
     Handle,
     place::Frame,
-    session::{ComponentId, DueHook, HookEvent, HookSite, Patch, Session, Steps},
+    session::{ComponentId, DueHook, HookEvent, HookSite, Letters, Patch, Session, Steps},
 };
 
 use super::{
@@ -171,6 +171,21 @@ impl<A: Access> ComponentFns for Typed<A> {
 
     fn remove(&self, entity: &mut EntityWorldMut<'_>) {
         entity.remove_by_id(self.bevy_id);
+    }
+
+    fn forward(
+        &self,
+        stand_in: EntityRef<'_>,
+        letters: &mut Letters<'_, Bevy>,
+        is_required: bool,
+    ) -> bool {
+        let mut is_sent = false;
+        if let Some(component) = stand_in.get::<A::Component>() {
+            A::read(component, |state| {
+                is_sent = letters.forward_insert(handle(stand_in.id()), self.id, state, is_required)
+            });
+        }
+        is_sent
     }
 
     fn for_each_change(&mut self, world: &World, visit: &mut dyn FnMut(Entity, Tick)) {

@@ -68,8 +68,14 @@ fn a_restore_causes_no_write() {
         ChildOf(parent),
     ));
     let server = game.restart(server, &disk);
-    game.close(server);
+    game.run(90);
     assert_eq!(disk.faults.commits(), 1);
+
+    // Only a close writes, to say when it was.
+    game.close(server);
+    game.serve(disk.server());
+    game.run(90);
+    assert_eq!(disk.faults.commits(), 2);
 }
 
 #[test]

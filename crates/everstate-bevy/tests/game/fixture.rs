@@ -116,10 +116,13 @@ pub(crate) fn owned_roots(game: &mut TestGame, client: Peer) -> Vec<Entity> {
     owned
 }
 
-/// A record less what follows the clock: its rank among its siblings, its birth and those of its targets.
+pub(crate) const LEFT_AT: &str = "everstate:LeftAt";
+
+/// A record less what follows the clock: its rank among its siblings, when it left play, its birth and those of its
+/// targets.
 pub(crate) fn timeless(mut record: Record) -> Record {
     record.references.iter_mut().for_each(|reference| reference.birth = None);
-    without_entries(without_entries(record, "everstate:ChildOrder"), "everstate:Birth")
+    ["everstate:ChildOrder", "everstate:Birth", LEFT_AT].into_iter().fold(record, without_entries)
 }
 
 /// A record less the entries whose names start so, and less a component of that name.

@@ -167,10 +167,11 @@ fn a_child_given_to_a_stand_in_belongs_to_the_player_who_arrives() {
     game[server].spawn((Chest { opened_by: Some(player), ..chest(0) }, Persistent));
     game.close(alice);
     game.run(3);
-    let gift = game[server].spawn((Tag(1), Persistent, Replicated, ChildOf(player))).id();
+    game[server].spawn((Tag(1), Persistent, Replicated, ChildOf(player)));
     let alice = game.join("alice");
     game.run(5);
     game.save(server);
+    let gift = game.tagged(server, 1);
     assert_eq!(game.get::<ChildOf>(server, gift).parent(), player);
     let (copy, key) = (game.tagged(alice, 1), game.everstate(server).key(gift).unwrap());
     let seen = (game[alice].get::<ChildOf>(copy).is_some(), disk.record(&key).parent_key);

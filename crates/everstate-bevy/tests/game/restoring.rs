@@ -106,7 +106,7 @@ fn a_reference_starts_to_count_when_its_target_is_marked() {
 }
 
 #[test]
-fn a_stand_in_goes_when_nothing_refers_to_it_and_never_takes_the_record_along() {
+fn a_stand_in_goes_when_nothing_refers_to_it_and_takes_the_record_along_only_if_despawned() {
     for is_despawned in [false, true] {
         let (mut game, disk) = (game(), Disk::default());
         let (server, client) = (game.serve(disk.server()), game.join("a"));
@@ -126,10 +126,8 @@ fn a_stand_in_goes_when_nothing_refers_to_it_and_never_takes_the_record_along() 
         game.run(3);
         assert_eq!([server, client].map(|peer| game.all::<Absent>(peer).len()), [0, 0]);
         let server = game.restart(server, &disk);
-        assert_eq!(
-            (game.only::<Tag>(server), game.only::<Chest>(server).opened_by),
-            (Tag(1), None)
-        );
+        assert_eq!(game.all::<Tag>(server).len(), usize::from(!is_despawned));
+        assert_eq!(game.only::<Chest>(server).opened_by, None);
     }
 }
 

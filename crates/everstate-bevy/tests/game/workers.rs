@@ -1,5 +1,6 @@
 //! Several servers that share one world.
 
+mod balancing;
 mod failing;
 mod handing;
 mod players;

@@ -218,7 +218,7 @@ impl World {
             bail!(reason);
         }
         let _editing = lock(&self.editing);
-        edit.save(&self.reader.source)
+        edit.save(&self.reader.source, true)
     }
 
     pub(super) fn close(&self) {

@@ -13,6 +13,7 @@ mod hamlet;
 mod history;
 mod import;
 mod list;
+mod live;
 #[cfg(target_os = "linux")]
 mod memory;
 mod pinned;

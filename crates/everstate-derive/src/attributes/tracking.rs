@@ -41,6 +41,7 @@ pub(crate) struct Tracking {
     pub(crate) was: Vec<LitStr>,
     /// The name of the total that the field counts towards, which is empty for the usual one.
     pub(crate) conserved: Option<LitStr>,
+    pub(crate) indexed: Option<Span>,
     pub(crate) hook: Option<Hook>,
     pub(crate) on_owner: Option<Span>,
     pub(crate) on_server: Option<Span>,
@@ -92,6 +93,7 @@ impl Tracking {
             .map(Hook::span)
             .or(self.check.as_ref().map(Path::span))
             .or(self.conserved.as_ref().map(LitStr::span))
+            .or(self.indexed)
         {
             return Err(Error::new(span, "this belongs to one field: move it there"));
         }
@@ -117,6 +119,12 @@ impl Tracking {
                 once(&mut self.conserved, name(meta)?, meta)?
             }
             "conserved" => once(&mut self.conserved, LitStr::new("", flag(meta)?), meta)?,
+            "indexed" if is_sync => {
+                return Err(
+                    meta.error("only saved fields are indexed: write `#[persist(indexed)]`")
+                );
+            }
+            "indexed" => once(&mut self.indexed, flag(meta)?, meta)?,
             "hook" | "event" | "item_hook" | "item_event" if self.hook.is_some() => {
                 return Err(meta.error(
                     "a field has one hook: keep one `hook`, `event`, `item_hook` or `item_event`",
@@ -140,7 +148,7 @@ impl Tracking {
                     true => {
                         "`to`, `from`, `check`, `once`, `every`, `range`, `precision`, `rotation_bits`, `interpolate`, `predict`, `tolerance`"
                     }
-                    false => "`was`, `conserved`",
+                    false => "`was`, `conserved`, `indexed`",
                 };
                 let shared =
                     "`name`, `hook`, `event`, `item_hook`, `item_event`, `on_owner` or `on_server`";

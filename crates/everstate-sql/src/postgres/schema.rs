@@ -150,6 +150,14 @@ ALTER TABLE history ALTER COLUMN data SET STORAGE EXTERNAL;
 
 CREATE TABLE notes (name text PRIMARY KEY, data bytea NOT NULL);
 INSERT INTO notes VALUES ('', '');
+
+CREATE TABLE index_entries (
+    key text COLLATE \"C\",
+    field text COLLATE \"C\",
+    number double precision,
+    text text COLLATE \"C\",
+    PRIMARY KEY (key, field)
+);
 ";
 
 pub(super) fn quoted(name: &str) -> String {
@@ -182,7 +190,7 @@ pub(super) fn add_version_2(
     connection: &Connection,
     fill: impl FnOnce() -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    connection.run(VERSION_2)?;
+    connection.run(&format!("{VERSION_2};{}", journal::INDEX_VIEW))?;
     fill()?;
     tables::query(connection, FIRST_POINT, &[Cell::Integer(tables::now(connection)?)])?;
     connection.run(

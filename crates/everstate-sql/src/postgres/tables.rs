@@ -9,15 +9,21 @@ use everstate::{
     record::{Epoch, Record},
     store::{
         Imported, Select,
-        journal::{Folded, Holding, Link, Origin},
+        journal::{Folded, Holding, IndexRange, IndexRow, Link, Origin},
     },
 };
 use tokio_postgres::types::Type;
 
-use super::{Connection, Failure, cell::texts, mend::Mending, read, write, writing::Writing};
+use super::{
+    Connection, Failure,
+    cell::{Text, texts},
+    mend::Mending,
+    read, write,
+    writing::Writing,
+};
 use crate::{
-    journal::{Database, Values},
-    row::{CACHED_LAYOUTS, Cell, Format, Records, Row, StoredLayout, StoredRow},
+    journal::{Database, Values, on_index_conflict},
+    row::{BATCH_KEYS, CACHED_LAYOUTS, Cell, Format, Records, Row, StoredLayout, StoredRow},
 };
 
 /// SQL for the time in milliseconds since the Unix epoch.
@@ -154,6 +160,70 @@ impl Database for Postgres<'_> {
 
     fn lock_notes(&mut self) -> Result<(), Failure> {
         self.writing.connection.run("SELECT FROM notes WHERE name = '' FOR UPDATE")
+    }
+
+    fn put_index(&mut self, rows: &[IndexRow], overwrites: bool) -> Result<(), Failure> {
+        let sql = format!(
+            "INSERT INTO index_entries SELECT * FROM unnest($1, $2, $3, $4) {}",
+            on_index_conflict(overwrites)
+        );
+        for rows in rows.chunks(BATCH_KEYS) {
+            let (keys, fields) = (
+                texts(rows.iter().map(|row| &*row.key)),
+                texts(rows.iter().map(|row| &*row.field)),
+            );
+            let numbers = Vec::from_iter(rows.iter().map(|row| row.value.number));
+            let values = Vec::from_iter(
+                rows.iter().map(|row| row.value.text.as_deref().map_or(Cell::Null, Cell::text)),
+            );
+            let with = [
+                (&keys as _, Type::TEXT_ARRAY),
+                (&fields as _, Type::TEXT_ARRAY),
+                (&numbers as _, Type::FLOAT8_ARRAY),
+                (&values as _, Type::TEXT_ARRAY),
+            ];
+            self.writing.connection.query(&sql, &with)?;
+        }
+        Ok(())
+    }
+
+    fn delete_index(&mut self, keys: &[String]) -> Result<(), Failure> {
+        let keys = texts(keys.iter().map(String::as_str));
+        self.writing
+            .connection
+            .query("DELETE FROM index_entries WHERE key = ANY($1)", &[(&keys, Type::TEXT_ARRAY)])
+            .map(drop)
+    }
+
+    fn find_index(&mut self, sql: &str, range: &IndexRange<'_>) -> Result<Vec<String>, Failure> {
+        let (field, [count, skip]) =
+            (Cell::text(range.field), [range.count, range.skip].map(|count| count as i64));
+        let numbers = range.ends.each_ref().map(|end| end.as_ref()?.number);
+        let values = range.ends.each_ref().map(|end| {
+            end.as_ref().and_then(|end| end.text.as_deref()).map_or(Cell::Null, Cell::text)
+        });
+        let [least, most] = [0, 1].map(|end| match range.is_text {
+            true => (&values[end] as _, Type::TEXT),
+            false => (&numbers[end] as _, Type::FLOAT8),
+        });
+        let with = [
+            (&field as _, Type::TEXT),
+            least,
+            most,
+            (&count as _, Type::INT8),
+            (&skip as _, Type::INT8),
+        ];
+        self.writing
+            .connection
+            .query(sql, &with)?
+            .iter()
+            .map(|row| Ok(row.try_get::<_, Text>(0)?.0))
+            .collect()
+    }
+
+    /// Each of a worker's transactions locks its row.
+    fn wait_for_writers(&mut self) -> Result<(), Failure> {
+        self.writing.connection.run("SELECT FROM workers ORDER BY id FOR SHARE")
     }
 
     /// The lock on the row in `last_point` gives all workers one order of commits.

@@ -89,6 +89,14 @@ CREATE TABLE history (
 
 CREATE TABLE notes (name TEXT PRIMARY KEY, data BLOB NOT NULL) STRICT;
 
+CREATE TABLE index_entries (
+    key TEXT NOT NULL,
+    field TEXT NOT NULL,
+    number REAL,
+    text TEXT,
+    PRIMARY KEY (key, field)
+) STRICT, WITHOUT ROWID;
+
 PRAGMA user_version = 2;
 ";
 
@@ -98,7 +106,7 @@ pub(super) fn create(connection: &Connection) -> Result<(), Failure> {
 }
 
 pub(super) fn add_version_2(connection: &Connection) -> Result<(), Failure> {
-    Ok(connection.execute_batch(VERSION_2)?)
+    Ok(connection.execute_batch(&format!("{VERSION_2}{}", crate::journal::INDEX_VIEW))?)
 }
 
 /// Reads the format. A writer may upgrade the store between any two transactions of another connection.

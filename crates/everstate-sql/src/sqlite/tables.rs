@@ -6,14 +6,14 @@ use everstate::{
     record::{Epoch, Record},
     store::{
         Imported, Select,
-        journal::{Folded, Holding, Link, Origin},
+        journal::{Folded, Holding, IndexRange, IndexRow, Link, Origin},
     },
 };
-use rusqlite::{Connection, params_from_iter};
+use rusqlite::{Connection, params, params_from_iter};
 
 use super::{Failure, read, schema, write::Writer};
 use crate::{
-    journal::{Database, Values},
+    journal::{Database, Values, on_index_conflict},
     row::{Cell, Format, Records, Row},
 };
 
@@ -126,6 +126,41 @@ impl Database for Sqlite<'_, '_> {
 
     fn lock_notes(&mut self) -> Result<(), Failure> {
         self.writer().map(drop)
+    }
+
+    fn put_index(&mut self, rows: &[IndexRow], overwrites: bool) -> Result<(), Failure> {
+        let sql = format!(
+            "INSERT INTO index_entries VALUES (?1, ?2, ?3, ?4) {}",
+            on_index_conflict(overwrites)
+        );
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        for IndexRow { key, field, value } in rows {
+            statement.execute(params![key, field, value.number, value.text])?;
+        }
+        Ok(())
+    }
+
+    fn delete_index(&mut self, keys: &[String]) -> Result<(), Failure> {
+        let mut statement =
+            self.connection.prepare_cached("DELETE FROM index_entries WHERE key = ?1")?;
+        Ok(keys.iter().try_for_each(|key| statement.execute([key]).map(drop))?)
+    }
+
+    fn find_index(&mut self, sql: &str, range: &IndexRange<'_>) -> Result<Vec<String>, Failure> {
+        let mut statement = self.connection.prepare_cached(&sql.replace('$', "?"))?;
+        let (field, count, skip) = (range.field, range.count as i64, range.skip as i64);
+        let [least, most] = range.ends.clone().map(Option::unwrap_or_default);
+        let keys: Result<_, _> = match range.is_text {
+            true => statement
+                .query_map(params![field, least.text, most.text, count, skip], |row| row.get(0))?
+                .collect(),
+            false => statement
+                .query_map(params![field, least.number, most.number, count, skip], |row| {
+                    row.get(0)
+                })?
+                .collect(),
+        };
+        Ok(keys?)
     }
 
     fn add_point(&mut self, origin: Origin) -> Result<Vec<Values>, Failure> {

@@ -47,7 +47,7 @@ impl Account {
 }
 
 impl Record {
-    /// Whether the record is of an entity or a resource, and not an account or other data of Everstate's own.
+    /// Whether the record is of an entity, a resource or a letter, and not an account or other data of Everstate's own.
     pub fn is_entity(&self) -> bool {
         crate::store::is_entity_key(&self.key)
     }

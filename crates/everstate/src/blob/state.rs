@@ -43,6 +43,9 @@ pub enum StateError {
     /// The blob is newer than this build or is damaged. Nothing was applied.
     #[error(transparent)]
     Blob(#[from] BlobError),
+    /// A record is not as this build saves its components, in this way. Nothing was applied.
+    #[error("the record cannot be read as it is: {0}")]
+    SavedOtherwise(String),
     /// The caller's writer or reader failed.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -213,7 +216,8 @@ impl<E> EntityState<E> {
         self
     }
 
-    /// Sets each field that the blob has an entry for, and then runs the hooks of those that changed.
+    /// Sets each field that the blob has an entry for, and then runs the hooks of those that changed. A blob has
+    /// no types, so it must be from a build with the same fields. For a record, see [`read_record`](Self::read_record).
     ///
     /// An entry that cannot be read is logged and reported, and the others still apply. Its field stays as it
     /// was, but hand-written state keeps whatever it had set before the error.

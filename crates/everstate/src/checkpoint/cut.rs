@@ -14,7 +14,7 @@ use crate::{
     records::{CascadeWrites, ChangeEncoder, Changed, Encoder, Frames},
     save_error::SaveError,
     schema::SINGLETON_PREFIX,
-    store::{Checkpoint, Handover, journal::Journaled},
+    store::{Checkpoint, Handover},
 };
 
 /// A write for an entity that is no longer in the ledger.
@@ -76,8 +76,7 @@ impl Cut {
             let resources = Vec::from_iter(self.entities.extract_if(.., is_resource));
             let mut changes = ChangeEncoder::new(&self.tables, frames);
             self.entities.retain(|&(slot, changed)| !changes.push(slot, changed));
-            let (entry, changed) = changes.finish();
-            checkpoint.journaled = Some(Journaled { linked: self.entities.len(), entry, changed });
+            checkpoint.journaled = Some(changes.finish(self.entities.len()));
             self.entities.extend(resources);
         }
         cascade.in_play = self.entities.len();

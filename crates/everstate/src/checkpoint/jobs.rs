@@ -6,7 +6,10 @@ use super::{
 };
 use crate::{
     account::records::Entry,
+    mail::{Collected, Round},
     place::Container,
+    read::Search,
+    record::Record,
     records::{FetchReply, FetchRequest, Fetched, Page, Reading},
     save_error::SaveError,
     store::{Joining, StoreError},
@@ -27,6 +30,11 @@ pub(crate) enum Job {
         is_whole: bool,
     },
     Read(Reading),
+    /// Takes the next step of a typed read.
+    Search(Box<Search>),
+    Collect(Round),
+    /// Saves the record of the world's clock.
+    SaveClock(Box<Record>),
     /// Reads these records of accounts, and saves those that are missing.
     Accounts(Vec<Entry>),
     ResetAccount(String),
@@ -66,6 +74,9 @@ pub(crate) enum Reply {
     Leased(Vec<Container>, Result<Vec<Option<String>>, StoreError>),
     Mirrored(Result<Fetched, StoreError>),
     Read(Result<Page, StoreError>),
+    /// A typed read, and whether it is done.
+    Searched((Box<Search>, Result<bool, StoreError>)),
+    Collected(Result<Collected, StoreError>),
     Accounts {
         /// How many were asked for.
         asked: usize,

@@ -61,7 +61,7 @@ impl Checkpointer {
         }
     }
 
-    /// Gives up the claim on a key whose entity was never made.
+    /// Deletes a key that is claimed and has no entity: a letter, or one whose entity was never made.
     pub(crate) fn abandon(&mut self, (now, tick): (Duration, Tick), key: &str, epoch: Epoch) {
         let destroyed = DestroyedEntity::nowhere(Key::parse(key), epoch);
         self.add_pending(key.to_owned(), Write::Destroy(destroyed.into()), tick, now);

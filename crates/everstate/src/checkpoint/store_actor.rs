@@ -9,23 +9,27 @@ use foldhash::{HashMap, HashSet};
 use super::{
     Cut, LeaseRenewer, Opener, Unused,
     arrivals::Arrivals,
-    historian::Historian,
+    historian::{Errand, Historian, Tended},
     jobs::{Job, Reply},
 };
 use crate::{
     account::records,
     history::{self, History},
     ledger::Key,
+    mail::{Collected, Round},
     place::{Container, Places},
     record::Record,
     records::{
-        CascadeWrites, Encoder, FetchReply, FetchRequest, Fetched, Fetcher, Frames, Lookup,
-        Refiler, SMALL_WORLD, note_chunk_size,
+        CascadeWrites, Encoder, FetchReply, FetchRequest, Fetched, Fetcher, Frames, Indexing,
+        Lookup, Refiler, SMALL_WORLD, note_chunk_size,
     },
     runtime::{Actor, Executor},
     save_error::SaveError,
     schema::Schema,
-    store::{Checkpoint, Joining, Store, StoreError, journal},
+    store::{
+        Checkpoint, Joining, Store, StoreError,
+        journal::{self, Duty},
+    },
 };
 
 /// How many tombstones a session leaves before it has them purged.
@@ -55,6 +59,7 @@ struct StoreActor {
     geography: Arc<Places>,
     encoder: Encoder,
     frames: Frames,
+    indexing: Indexing,
     /// The caps on the history, until the store has been told them.
     history: Option<History>,
     historian: Historian,
@@ -130,6 +135,7 @@ impl StoreActor {
         let StoreSetup { open, schema, geography, encoder, unused, history } = setup;
         Ok(Self {
             store: open()?,
+            indexing: Indexing::new(&schema),
             schema,
             geography,
             encoder,
@@ -174,7 +180,20 @@ impl StoreActor {
                 let fetched = self.with_fetcher(|fetcher, _| fetcher.mirror(is_new));
                 Reply::Mirrored(fetched.inspect(|_| self.mirrored = known))
             }
-            Job::Read(reading) => Reply::Read(reading.run(&mut *self.store)),
+            Job::Read(reading) => Reply::Read(reading.run(&mut *self.store, &self.schema)),
+            Job::Search(mut search) => {
+                let outcome = search.step(&mut *self.store, self.indexing.id());
+                Reply::Searched((search, outcome))
+            }
+            Job::Collect(round) => Reply::Collected(self.collect(&round)),
+            Job::SaveClock(record) => {
+                if let Err(error) =
+                    self.store.commit(&Checkpoint { saves: vec![*record], ..Checkpoint::default() })
+                {
+                    tracing::debug!("the world's clock is not saved this time: {error}");
+                }
+                Reply::Nothing
+            }
             Job::Accounts(entries) => Reply::Accounts {
                 asked: entries.len(),
                 stored: records::get_or_save(&mut *self.store, entries),
@@ -213,10 +232,7 @@ impl StoreActor {
                 Reply::Committed(self.encode(*cut).and_then(|pending| self.commit(pending)))
             }
             Job::Retry => Reply::Committed(self.retry()),
-            Job::Tend(errand) => {
-                let is_failing = self.failed.is_some() || self.begin_history().is_err();
-                Reply::Tended(self.historian.tend(&mut *self.store, errand, is_failing))
-            }
+            Job::Tend(errand) => Reply::Tended(self.tend(errand)),
             Job::NamePoint(name) => {
                 self.historian.ask_for_name(name);
                 self.historian.give_names(&mut *self.store);
@@ -253,6 +269,9 @@ impl StoreActor {
     fn begin_history(&mut self) -> Result<(), StoreError> {
         if let (Some(caps), Some(journal)) = (self.history, self.store.journal()) {
             history::declare(journal, &self.schema, caps)?;
+            if self.arrivals.is_none() {
+                self.indexing.step(journal, &self.schema)?;
+            }
             self.historian.begin(journal, self.arrivals.is_none())?;
         }
         self.history = None;
@@ -356,6 +375,31 @@ impl StoreActor {
         Reply::Fetched(all)
     }
 
+    fn tend(&mut self, errand: Errand) -> Tended {
+        let is_failing = self.failed.is_some() || self.begin_history().is_err();
+        let keeps_index = !is_failing && errand.upkeep.is_some_and(|duty| duty != Duty::Worker);
+        let mut tended = self.historian.tend(&mut *self.store, errand, is_failing);
+        if let Some(journal) = self.store.journal().filter(|_| keeps_index) {
+            match self.indexing.step(journal, &self.schema) {
+                Ok(has_more) => tended.has_more_upkeep |= has_more,
+                Err(error) => {
+                    tracing::warn!("the index's upkeep has failed, and is tried again: {error}")
+                }
+            }
+        }
+        tended
+    }
+
+    fn collect(&mut self, round: &Round) -> Result<Collected, StoreError> {
+        // Until a checkpoint is known to have committed, another worker may or may not have what it hands over.
+        if self.historian.is_recall_open() || self.failed.is_some() {
+            return Err(StoreError::Changed("the world".into()));
+        }
+        let collected = self.with_fetcher(|fetcher, _| round.run(fetcher))?;
+        self.hold(collected.keys());
+        Ok(collected)
+    }
+
     /// Takes in handovers. After a failure, the next renewal retries.
     fn look(&mut self) -> Reply {
         let arrived = self.take_arrivals();
@@ -379,7 +423,8 @@ impl StoreActor {
     }
 
     fn encode(&mut self, cut: Cut) -> Result<Pending, SaveError> {
-        self.frames.is_worker = self.arrivals.is_some();
+        (self.frames.is_worker, self.frames.index_id) =
+            (self.arrivals.is_some(), self.indexing.id());
         let frames = self.store.journal().map(|_| &mut self.frames);
         let (mut checkpoint, cascade) = cut.encode(&mut self.encoder, frames)?;
         self.hold(checkpoint.saves.iter().map(|record| Key::parse(&record.key)));

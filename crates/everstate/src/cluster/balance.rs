@@ -1,19 +1,19 @@
-//! How many containers each worker is to give to each other one.
+//! How much load each worker is to give to each other one.
 //!
 //! Every worker makes this same plan from the roster, and carries out its own part of it. So two workers that have
 //! too many containers do not both give to the same worker.
 
-/// A worker keeps this many percent more than its share, so that players who load and unload chunks
-/// as they walk do not keep others on the move.
-const SLACK: usize = 10;
+/// Loads may differ by this many percent of their average, so that players who load and unload chunks as they walk do
+/// not keep others on the move. Measured times are noisier than counts.
+pub(super) const COUNTED_SLACK: usize = 10;
+pub(super) const MEASURED_SLACK: usize = 25;
 
-/// Returns how many containers `giver` owes to each worker. `loads` is how many each has, in the order of their
-/// names.
-pub(super) fn shares(loads: &[usize], giver: usize) -> Vec<usize> {
+/// Returns how much load `giver` owes to each worker. `loads` is in the order of their names.
+pub(super) fn shares(loads: &[usize], giver: usize, slack: usize) -> Vec<usize> {
     let (total, count) = (loads.iter().sum::<usize>(), loads.len());
     let mut owed = vec![0; count];
     let range = loads.iter().min().zip(loads.iter().max());
-    if range.is_none_or(|(least, most)| most - least <= 1.max(total / count * SLACK / 100)) {
+    if range.is_none_or(|(least, most)| most - least <= 1.max(total / count * slack / 100)) {
         return owed;
     }
     // The workers with the most containers keep the remainder.
@@ -45,14 +45,16 @@ mod tests {
             let loads = Vec::from_iter((0..random.usize(1..8)).map(|_| random.usize(..60)));
             let mut after = loads.clone();
             for giver in 0..loads.len() {
-                for (taker, count) in shares(&loads, giver).into_iter().enumerate() {
+                for (taker, count) in shares(&loads, giver, 10).into_iter().enumerate() {
                     after[giver] -= count;
                     after[taker] += count;
                 }
             }
             let spread = after.iter().max().unwrap() - after.iter().min().unwrap();
             assert!(spread <= 1 || (after == loads && spread <= 6), "{loads:?} became {after:?}");
-            assert!((0..after.len()).all(|giver| shares(&after, giver).iter().all(|&n| n == 0)));
+            assert!(
+                (0..after.len()).all(|giver| shares(&after, giver, 10).iter().all(|&n| n == 0))
+            );
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Neighbour {
     pub(super) note: Note,
-    /// How many containers the worker holds.
+    /// How many containers the worker holds, and what its tick time weighs.
     pub(super) load: usize,
     /// Whether the worker has missed renewals, and so may be dead.
     is_late: bool,
@@ -40,7 +40,9 @@ impl Neighbours {
                 own = member.leases;
                 continue;
             }
-            let (note, load) = (Note::parse(&member.note), member.leases.len());
+            let note = Note::parse(&member.note);
+            let load = member.leases.len().saturating_sub(note.borrowed)
+                + super::tick_time::load_of(note.tick_time);
             let is_late =
                 note.lease.saturating_sub(member.time_left) > 3 * LeaseRenewer::period(note.lease);
             leases.wanted.extend(note.wants.iter().cloned());
@@ -61,6 +63,10 @@ impl Neighbours {
 
     pub(super) fn addresses(&self) -> impl Iterator<Item = &str> {
         self.by_name.values().map(|other| other.note.address.as_str())
+    }
+
+    pub(super) fn greatest_lead(&self) -> std::time::Duration {
+        self.by_name.values().map(|other| other.note.clock_lead).max().unwrap_or_default()
     }
 
     pub(super) fn has_founded(&self, name: &str) -> bool {

@@ -20,6 +20,12 @@ pub(super) struct Note {
     pub(super) founded: bool,
     pub(super) draining: bool,
     pub(super) clients: usize,
+    /// How many of the worker's leases are only for delivering letters.
+    pub(super) borrowed: usize,
+    /// How long the worker's game has lately worked for each tick.
+    pub(super) tick_time: Duration,
+    /// How far the world's clock is ahead of the store's.
+    pub(super) clock_lead: Duration,
     pub(super) chunk: Option<ChunkSize>,
     /// The containers that the worker needs to be loaded somewhere, and has not leased.
     #[serde(with = "containers")]

@@ -117,7 +117,7 @@ pub fn erase_past(journal: &mut dyn Journal, keys: &[String]) -> Result<bool, St
     Ok(had_any)
 }
 
-/// Adds each key that has no record, and that was a part of one of these at any point.
+/// Adds each key that has no record, and that was a part of one of these at any point, or a letter to or from one.
 fn with_deleted_parts(
     tables: &mut dyn Tables,
     keys: &[String],
@@ -126,8 +126,17 @@ fn with_deleted_parts(
     for piece in tables.pieces(Point(0))? {
         let bytes = tables.piece(piece.id)?.unwrap_or_default();
         read_piece(&bytes, &mut Layouts::default(), |key, _, undo| {
-            if let Some(parent) = undo.parent().filter(|parent| !parent.is_empty()) {
-                parts.entry(parent.to_owned()).or_default().insert(key.to_owned());
+            let parties = if key.starts_with(crate::record::LETTER_PREFIX) {
+                undo.targets()
+            } else {
+                Vec::new()
+            };
+            for whole in parties
+                .into_iter()
+                .chain(undo.parent().map(str::to_owned))
+                .filter(|whole| !whole.is_empty())
+            {
+                parts.entry(whole).or_default().insert(key.to_owned());
             }
             Ok(())
         })?;

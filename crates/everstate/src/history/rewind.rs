@@ -104,9 +104,10 @@ impl Rewind {
 
     pub(super) fn chooses(&self, key: &str, records: [Option<&Record>; 2]) -> bool {
         let meets_a_test = |record| self.tests.iter().any(|test| test(record));
-        !self.is_partial
-            || self.keys.contains(key)
-            || records.into_iter().flatten().any(meets_a_test)
+        // A letter that came back without its recipient's past would be delivered twice.
+        let may_match = self.is_whole() || !key.starts_with(crate::record::LETTER_PREFIX);
+        self.keys.contains(key)
+            || (may_match && (!self.is_partial || records.into_iter().flatten().any(meets_a_test)))
     }
 
     pub(super) fn chooses_place(&self, record: &Record) -> bool {

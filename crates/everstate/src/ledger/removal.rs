@@ -78,7 +78,8 @@ impl Ledger {
             self.tables.relations(slot)
         {
             let relations = self.edit_relations(slot);
-            (relations.unknown_data, relations.is_player) = (None, false);
+            (relations.unknown_data, relations.is_player, relations.is_on_request) =
+                (None, false, false);
         }
         self.by_key.remove(&key, slot);
         let reported = self.last_anchors.remove(&self.tables.row(slot).handle);

@@ -104,8 +104,10 @@ pub(crate) struct Relations {
     /// How many entities have this one as their parent.
     pub(super) child_count: u32,
     pub(crate) prefab: Option<PrefabId>,
-    /// Whether this is an account's entity, which is restored only on request.
+    /// Whether the entity is restored only on request, as an account's is.
     pub(crate) is_player: bool,
+    /// Whether the game has declared that it is, for an entity that may be nobody's.
+    pub(crate) is_on_request: bool,
     /// Whether some of the entity's cargo has been unloaded, so that a load would bring more than is in play.
     pub(crate) has_absent_cargo: bool,
     /// Whether the entity's interpolated fields change in steps, and not in frames.
@@ -125,6 +127,7 @@ impl Relations {
         child_count: 0,
         prefab: None,
         is_player: false,
+        is_on_request: false,
         has_absent_cargo: false,
         is_stepped: false,
         takes_input: false,

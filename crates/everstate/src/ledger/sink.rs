@@ -91,6 +91,18 @@ pub trait Sink {
         self.arrive(arrival.entity(), arrival.marks());
     }
 
+    /// Called with the [world's time](crate::session::Session::world_time) before saved entities are spawned, since the
+    /// engine's callbacks cannot ask the session for it.
+    fn note_world_time(&mut self, time: std::time::Duration) {
+        let _ = time;
+    }
+
+    /// Called after an entity has [arrived](Self::arrive_as) only for its [letters](crate::session::Letters::next).
+    /// It leaves again at the coming tick, or else arrives once more, so the game need not hear that it has come.
+    fn visit(&mut self, entity: Handle) {
+        let _ = entity;
+    }
+
     /// Sets the entity's owner. A client is told only of its own ownership, as [`ClientId::LOCAL`].
     fn set_owner(&mut self, entity: Handle, owner: Option<ClientId>) {
         let _ = (entity, owner);

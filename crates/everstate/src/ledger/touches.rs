@@ -52,6 +52,13 @@ impl Ledger {
         (touch.is_edited, touch.is_moved) = (needs_saving, false);
     }
 
+    /// Removes a component of an entity that has just been loaded, without making the entity count as edited.
+    pub(crate) fn remove_quietly(&mut self, slot: Slot, component: crate::schema::ComponentId) {
+        let was_edited = self.touch(slot).is_edited;
+        self.remove(slot, component);
+        self.touch(slot).is_edited = was_edited;
+    }
+
     /// Notes that the game has despawned an entity, here or on this client's server.
     pub(crate) fn mark_despawned(&mut self, slot: Slot) {
         self.touch(slot).is_despawned = true;

@@ -426,6 +426,8 @@ impl ServerNet {
             self.listen(world, listener);
         }
         if let Some(server) = self.connections.server_mut() {
+            server.clock_offset =
+                (world.time().as_micros() as u64).wrapping_sub(world.now.as_micros() as u64);
             server.receive(world.now, &mut world.ledger, sink);
         }
         self.take_notices(world);

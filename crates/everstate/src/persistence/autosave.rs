@@ -78,6 +78,10 @@ impl AutosaveFile {
         self.saving.front().map(|&(_, since)| since).or(self.oldest_change)
     }
 
+    pub(super) fn is_outdated(&self, ledger: &Ledger) -> bool {
+        self.has_unseen_change || self.unsaved_since().is_some() || has_changed(ledger)
+    }
+
     pub(super) fn note_change(&mut self) {
         self.has_unseen_change = true;
     }

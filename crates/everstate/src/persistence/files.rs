@@ -349,6 +349,10 @@ impl FilesView<'_> {
         if let Some(memory) = self.backend.memory() {
             memory.swap(&mut loaded.unloaded);
         }
+        world.clock.note_file(loaded.header.saved_at);
+        if let Some(saved) = self.backend.memory().and_then(|memory| memory.clock()) {
+            world.clock.resume(world.now, saved);
+        }
         let Header { metadata, thumbnail, .. } = loaded.header.clone();
         self.files.label = Label { metadata, thumbnail }.into();
         world.emit(Event::File(FileEvent::Labelled(Label::clone(&self.files.label))));

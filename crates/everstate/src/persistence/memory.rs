@@ -8,6 +8,7 @@ use crate::{
     Tick,
     account::records::{self as accounts, Entry},
     ledger::{Key, Ledger, Slot, Tables},
+    mail::{Collected, Round},
     place::Container,
     record::{Record, SCENE_PREFIX},
     records::{
@@ -32,8 +33,8 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn fetch(&mut self, ledger: &Ledger, request: FetchRequest) -> FetchReply {
-        let mut fetcher = Fetcher {
+    fn with_fetcher<T>(&mut self, ledger: &Ledger, work: impl FnOnce(&mut Fetcher<'_>) -> T) -> T {
+        work(&mut Fetcher {
             store: &mut self.unloaded,
             schema: &ledger.tables.schema,
             geography: &ledger.tables.geography,
@@ -42,8 +43,34 @@ impl Memory {
             is_deleted: &|_| false,
             is_worker: false,
             unused: &mut Default::default(),
-        };
-        let mut reply = fetcher.answer(request);
+        })
+    }
+
+    pub(super) fn collect(
+        &mut self,
+        ledger: &Ledger,
+        round: &Round,
+    ) -> Result<Collected, StoreError> {
+        self.with_fetcher(ledger, |fetcher| round.run(fetcher))
+    }
+
+    pub(super) fn delete(&mut self, key: &str) {
+        self.unloaded.take(key);
+        self.note_change();
+    }
+
+    #[cfg(feature = "files")]
+    pub(super) fn clock(&self) -> Option<crate::clock::SavedClock> {
+        crate::clock::SavedClock::of(self.unloaded.shared().records.get(crate::clock::CLOCK_KEY)?)
+    }
+
+    /// The record alone is no reason to save a file.
+    pub(super) fn set_clock(&mut self, record: Record) {
+        self.unloaded.put(record);
+    }
+
+    pub(super) fn fetch(&mut self, ledger: &Ledger, request: FetchRequest) -> FetchReply {
+        let mut reply = self.with_fetcher(ledger, |fetcher| fetcher.answer(request));
         if let FetchReply::Containers(containers, Ok(all)) = &mut reply {
             for (container, fetched) in containers.iter().zip(all) {
                 if let Some(packed) = self.unloaded.shared().packed.get(container) {
@@ -102,6 +129,10 @@ impl Memory {
         self.unloaded.put_packed(container.clone(), SavedEntities::of_families(batches).ok()?);
         self.note_change();
         Some(pieces.into_iter().flat_map(|piece| piece.slots).collect())
+    }
+
+    pub(super) fn shared(&self) -> &crate::records::Unloaded {
+        self.unloaded.shared()
     }
 
     /// A copy of the chosen records.
@@ -174,8 +205,7 @@ impl Memory {
     }
 
     pub(super) fn reset_account(&mut self, name: &str) {
-        self.unloaded.take(&accounts::key_of(name));
-        self.note_change();
+        self.delete(&accounts::key_of(name));
     }
 
     pub(super) fn set_undoable(&mut self, is_undoable: bool) {

@@ -75,7 +75,7 @@ impl Readings {
             while let Some((reading, _)) = self.asked.front()
                 && Arc::ptr_eq(&reading.selection, &selection)
             {
-                let page = reading.run(&mut chosen);
+                let page = reading.run(&mut chosen, &world.ledger.tables.schema);
                 surveys.extend(self.take_page(world, page));
             }
         }

@@ -11,7 +11,9 @@ use super::{encode, layouts, saved_placement};
 use crate::{
     ledger::{SetId, Slot, Tables},
     schema::FieldId,
-    store::journal::{Cell, EntryWriter, put_cell, put_references},
+    store::journal::{
+        Cell, EntryWriter, IndexChange, IndexRow, IndexValue, Journaled, put_cell, put_references,
+    },
 };
 
 /// Once an entry has this many bytes, the other entities are saved whole.
@@ -47,6 +49,8 @@ pub(crate) struct Frames {
     hashes: Vec<u64>,
     hasher: RandomState,
     pub(crate) is_worker: bool,
+    /// The id of this build's declaration of the index.
+    pub(crate) index_id: u64,
 }
 
 /// Makes the entry of one cut.
@@ -58,14 +62,15 @@ pub(crate) struct ChangeEncoder<'a> {
     fields: HashMap<SetId, Vec<FieldId>>,
     cells: Vec<u8>,
     key: String,
+    indexed: Vec<IndexChange>,
 }
 
 impl<'a> ChangeEncoder<'a> {
     pub(crate) fn new(tables: &'a Tables, frames: &'a mut Frames) -> Self {
         frames.hashes.resize(frames.hashes.len().max(tables.slot_count as usize + 1), 0);
-        let (entry, (fields, cells, key)) =
+        let (entry, (fields, cells, key, indexed)) =
             (EntryWriter::new(crate::record::now()), Default::default());
-        Self { tables, frames, entry, fields, cells, key }
+        Self { tables, frames, entry, fields, cells, key, indexed }
     }
 
     /// Adds an entity's changes to the entry. Returns false if the entity has to be saved whole instead.
@@ -139,12 +144,24 @@ impl<'a> ChangeEncoder<'a> {
         key.clear();
         tables.row(slot).key.iter().for_each(|own| _ = write!(key, "{own}"));
         entry.push(key, cells);
+        for (id, _) in schema.indexed.iter().filter(|(id, _)| changed.has(Changed::field(*id))) {
+            self.indexed.extend(tables.value(slot, *id).map(|value| {
+                let value =
+                    schema.rank(*id, value.bytes).as_ref().map(IndexValue::of).unwrap_or_default();
+                IndexChange(IndexRow {
+                    key: key.clone(),
+                    field: schema.field(*id).name.clone(),
+                    value,
+                })
+            }));
+        }
         true
     }
 
-    /// Returns the entry, and how many entities it has.
-    pub(crate) fn finish(self) -> (Vec<u8>, usize) {
-        self.entry.finish()
+    /// `linked` is how many entities are saved whole instead.
+    pub(crate) fn finish(self, linked: usize) -> Journaled {
+        let (entry, changed) = self.entry.finish();
+        Journaled { linked, entry, changed, index_id: self.frames.index_id, indexed: self.indexed }
     }
 }
 

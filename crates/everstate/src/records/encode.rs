@@ -157,7 +157,7 @@ impl Encoder {
 /// A target's key and birth.
 type Name = (String, Option<Birth>);
 
-pub(super) fn name_of(tables: &Tables, target: Handle) -> Name {
+pub(crate) fn name_of(tables: &Tables, target: Handle) -> Name {
     let key = tables.key_of(target).map(Key::to_string).unwrap_or_default();
     (key, tables.slot(target).and_then(|slot| tables.birth(slot)))
 }

@@ -8,13 +8,14 @@ use std::mem;
 
 use foldhash::{HashMap, HashSet};
 
-use self::claiming::Found;
 pub(crate) use self::{
     by_key::{KeyFetch, Lookup},
+    claiming::Found,
     refiling::{Refiler, SMALL_WORLD, note_chunk_size},
 };
 use super::{Checker, Fetched, Resources, Unbatched, anchor_key, is_destroyed};
 use crate::{
+    clock::{CLOCK_KEY, SavedClock},
     evolution::Unreadable,
     place::{Container, Places},
     record::Record,
@@ -127,7 +128,7 @@ impl Fetcher<'_> {
             let keys = Resources::keys(this.schema);
             let mut load = this.contents(&[Container::root()])?.remove(0);
             load.records.retain(|record| !keys.contains(&record.key) && record.key != WORLD_KEY);
-            let mut resources = this.read(Select::Keys(&keys))?;
+            let (mut resources, clock) = this.resources()?;
             let is_resource = |record: &mut Record| record.key.starts_with(SINGLETON_PREFIX);
             resources.extend(load.records.extract_if(.., is_resource));
             let mut resources = match Resources::sort(resources, this.schema) {
@@ -141,7 +142,7 @@ impl Fetcher<'_> {
             load.vacant = mem::take(&mut resources.vacant);
             let mut fetched = this.claim_records(vec![load])?.remove(0);
             resources.settle(&mut fetched, this.schema);
-            Ok(Fetched { is_store_empty, ..fetched.into_batches() })
+            Ok(Fetched { is_store_empty, clock, ..fetched.into_batches() })
         })
     }
 
@@ -153,7 +154,7 @@ impl Fetcher<'_> {
         let mut fetched =
             Unbatched { is_store_empty: self.is_store_empty()?, ..Unbatched::default() };
         let mut checker = Checker::new(self.schema);
-        for record in self.read(Select::Keys(&Resources::keys(self.schema)))? {
+        for record in self.resources()?.0 {
             match is_wanted(&record).then(|| checker.candidate(&record)) {
                 Some(Ok(checked)) if checked.singleton == self.schema.singleton(&record.key) => {
                     fetched.entities.push(checked);
@@ -174,6 +175,15 @@ impl Fetcher<'_> {
 
     pub(crate) fn read(&mut self, select: Select<'_>) -> Result<Vec<Record>, StoreError> {
         read_all(self.store, select)
+    }
+
+    /// Reads the records of the resources, and that of the world's clock.
+    fn resources(&mut self) -> Result<(Vec<Record>, Option<SavedClock>), StoreError> {
+        let mut keys = Resources::keys(self.schema);
+        keys.push(CLOCK_KEY.to_owned());
+        let mut records = self.read(Select::Keys(&keys))?;
+        let clock = records.extract_if(.., |record| record.key == CLOCK_KEY).last();
+        Ok((records, clock.as_ref().and_then(SavedClock::of)))
     }
 
     fn is_store_empty(&mut self) -> Result<bool, StoreError> {
@@ -251,7 +261,11 @@ impl Fetcher<'_> {
 
     /// Adds the descendants of each load's records, at any depth. Parts are filed under their parent's container
     /// or carrier, so `asks_for_parts` is needed only if the first records were not read by container.
-    fn descend(&mut self, loads: &mut [Found], mut asks_for_parts: bool) -> Result<(), StoreError> {
+    pub(crate) fn descend(
+        &mut self,
+        loads: &mut [Found],
+        mut asks_for_parts: bool,
+    ) -> Result<(), StoreError> {
         let records = loads.iter().flat_map(|load| &load.records);
         let mut parents = Vec::from_iter(records.map(|record| record.key.clone()));
         let mut load_of = HashMap::default();

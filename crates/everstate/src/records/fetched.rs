@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Checked, Checker, SavedEntities};
 use crate::{
+    clock::SavedClock,
     evolution::{Remark, Unreadable},
     ledger::Key,
     record::{Epoch, Record},
@@ -33,6 +34,10 @@ pub(crate) struct Fetched<Entities = SavedEntities> {
     pub(crate) is_displaced: bool,
     /// Whether the load was of a scene entity that has been destroyed.
     pub(crate) is_destroyed: bool,
+    /// When a store last saved one of the records, or 0 if that is not known.
+    pub(crate) saved_at: i64,
+    /// The record of the world's clock, which comes with the root.
+    pub(crate) clock: Option<SavedClock>,
 }
 
 /// How a record's parent or carrier affects loading that record.
@@ -92,6 +97,8 @@ impl Unbatched {
             is_copy: self.is_copy,
             is_displaced: self.is_displaced,
             is_destroyed: self.is_destroyed,
+            saved_at: self.saved_at,
+            clock: self.clock,
         }
     }
 

@@ -68,7 +68,7 @@ impl PackedIndex {
     }
 }
 
-pub(super) fn records(entities: &SavedEntities) -> impl Iterator<Item = Record> {
+pub(crate) fn records(entities: &SavedEntities) -> impl Iterator<Item = Record> {
     entities.iter().filter_map(|entity| record(entity.batch, entity.row))
 }
 

@@ -4,11 +4,12 @@ use std::{collections::BTreeSet, ops::ControlFlow, sync::Arc};
 
 use foldhash::HashSet;
 
-use super::UnloadedRecords;
+use super::{Checker, UnloadedRecords};
 use crate::{
     ledger::{Key, Slot, Tables},
     place::Container,
     record::Record,
+    schema::Schema,
     store::{Select, Store, StoreError, WORLD_KEY, read_world_record},
 };
 
@@ -84,7 +85,7 @@ impl Selection {
         }
     }
 
-    fn select(&self) -> Select<'_> {
+    pub(crate) fn select(&self) -> Select<'_> {
         match self {
             Self::Keys(keys) => Select::Keys(keys),
             Self::Containers(containers) => Select::InContainers(containers),
@@ -95,24 +96,22 @@ impl Selection {
 }
 
 impl Reading {
-    pub(crate) fn run(&self, store: &mut dyn Store) -> Result<Page, StoreError> {
+    pub(crate) fn run(&self, store: &mut dyn Store, schema: &Schema) -> Result<Page, StoreError> {
         let select = self.selection.select();
         match &self.aim {
             Aim::Records(after) => {
                 let (mut records, mut size, mut is_last) = (Vec::new(), 0, true);
-                store.read_after(select, after, &mut |mut record| {
+                store.read_after(select, after, &mut |record| {
                     if record.key == WORLD_KEY {
                         return ControlFlow::Continue(());
-                    }
-                    // A damaged record's state is cleared, so that a game is never given a wrong value.
-                    if record.damage().is_some() {
-                        (record.state, record.references) = Default::default();
                     }
                     is_last = records.len() < PAGE_RECORDS && size < PAGE_BYTES;
                     size += record.state.len();
                     records.extend(is_last.then_some(record));
                     if is_last { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
                 })?;
+                let mut checker = Checker::new(schema);
+                records.iter_mut().for_each(|record| checker.make_current(record, schema));
                 Ok(Page::Records { records, is_last })
             }
             Aim::Count => {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The container id of a player whose container has been retired.
-pub(super) const GONE: &str = "everstate:gone";
+pub(crate) const GONE: &str = "everstate:gone";
 
 /// The entries that store the scale of an entity's pose. The first overrides the second, if both are there.
 const SCALE_ENTRIES: [&str; 2] = ["everstate:Scale.0", "Transform.scale"];
@@ -175,7 +175,7 @@ pub(super) fn set_down_scaled(record: &mut Record, carrier: &Record, scale: [f32
 }
 
 /// Moves a record whose place is gone to the public world, into the container with this id.
-pub(super) fn displace(record: &mut Record, id: &str, geography: &Places) {
+pub(crate) fn displace(record: &mut Record, id: &str, geography: &Places) {
     if let Some(container) = record.container().filter(|_| record.parent_key.is_empty()) {
         take_out_of(record, geography.origin_in(&container, record.chunk_size()).into());
     }

@@ -3,6 +3,7 @@
 mod places;
 mod references;
 
+pub(super) use self::references::find_target;
 use self::references::{Exists, References};
 use super::{Fetched, SavedEntity};
 use crate::{

@@ -254,7 +254,7 @@ impl UnloadedRecords {
         read_all(self, select).unwrap_or_default()
     }
 
-    /// Clears every reference to this key.
+    /// Clears every reference to the entity that had this key.
     pub(crate) fn forget_target(&mut self, key: &str) {
         let parsed = Key::parse(key);
         let refers = |entities: &SavedEntities| {
@@ -267,7 +267,10 @@ impl UnloadedRecords {
         let refers = |record: &&Arc<Record>| record.references.iter().any(|link| link.key == key);
         for record in Vec::from_iter(self.shared.records.values().filter(refers).cloned()) {
             let mut record = Arc::unwrap_or_clone(record);
-            let links = record.references.iter_mut().filter(|link| link.key == key);
+            let links = record
+                .references
+                .iter_mut()
+                .filter(|link| link.key == key && link.entry != crate::record::TO_KEY);
             links.for_each(|link| link.key.clear());
             self.put(record);
         }

@@ -48,7 +48,8 @@ impl ContainerLoader {
                 Stage::Wanted if containers.leases().may_lease(container) => {
                     leases.push(container.clone())
                 }
-                Stage::Held(_) if !recalls.admits(container) => {}
+                Stage::Held(_)
+                    if !recalls.admits(container) || containers.is_borrowed(container) => {}
                 Stage::Held(tick) if !persistence.is_fetchable(tick) => persistence.hurry(),
                 Stage::Held(_) => reads.push(container.clone()),
                 _ => {}
@@ -206,7 +207,7 @@ pub(super) fn take_arrivals(context: &mut Context<'_>, all: Vec<Fetched>, sink: 
         let is_emptying = matches!(stage, Some(Stage::Emptying { .. }));
         let is_here = is_emptying || matches!(stage, Some(Stage::Reading | Stage::Loaded));
         if context.world.is_open() && is_here {
-            let (slots, _) = context.restore(&fetched, sink);
+            let slots = context.restore(&fetched, sink).slots;
             if is_emptying && let Some(&root) = slots.first() {
                 context.placing.add_stray(root);
             }

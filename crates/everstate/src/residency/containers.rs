@@ -18,6 +18,9 @@ use crate::{
 /// The time between looks for containers that nothing needs.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
+/// How long a worker keeps a lease that only letters have needed.
+const BORROWING_TIME: Duration = Duration::from_secs(1);
+
 /// How long a container waits after its lease or its read has failed.
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 
@@ -60,6 +63,8 @@ struct State {
     needed_at: Duration,
     /// When to try again, and why that is needed.
     failure: Option<(Duration, StoreError)>,
+    /// Whether a worker needs only the container's lease, to deliver letters, and so does not read it.
+    is_borrowed: bool,
 }
 
 /// Whether the entities in a container can be in play here.
@@ -130,7 +135,8 @@ impl Containers {
     /// How many containers this process is leasing, reading or about to spawn.
     pub(crate) fn count_loading(&self) -> usize {
         let is_loading = |state: &&State| {
-            matches!(state.stage, Stage::Leasing | Stage::Held(_) | Stage::Reading)
+            !state.is_borrowed
+                && matches!(state.stage, Stage::Leasing | Stage::Held(_) | Stage::Reading)
         };
         self.states.values().filter(is_loading).count()
     }
@@ -188,10 +194,27 @@ impl Containers {
             }
             return;
         };
-        state.needed_at = now;
+        (state.needed_at, state.is_borrowed) = (now, false);
         if let Stage::Emptying { release: ContainerRelease::Idle, was_loaded: true } = state.stage {
             self.set_stage(container, Stage::Loaded, now);
         }
+    }
+
+    /// Has a worker lease a container for a moment, unless another has it, without loading it.
+    pub(super) fn borrow(&mut self, container: &Container, now: Duration) {
+        let is_new = self.stage(container).is_none();
+        if is_new && self.leases.may_lease(container) {
+            self.want(container, now);
+        }
+        if let Some(state) =
+            self.states.get_mut(container).filter(|state| is_new || state.is_borrowed)
+        {
+            (state.needed_at, state.is_borrowed) = (now, true);
+        }
+    }
+
+    pub(crate) fn is_borrowed(&self, container: &Container) -> bool {
+        self.states.get(container).is_some_and(|state| state.is_borrowed)
     }
 
     pub(crate) fn request(&mut self, container: &Container, request: Request, now: Duration) {
@@ -245,14 +268,17 @@ impl Containers {
         }
         self.states.retain(|container, state| {
             if self.leases.wanted.contains(container) && state.stage != Stage::Wanted {
-                state.needed_at = now;
+                (state.needed_at, state.is_borrowed) = (now, false);
             }
             let unneeded = now.saturating_sub(state.needed_at);
+            let idle_time = if state.is_borrowed {
+                BORROWING_TIME
+            } else {
+                world.ledger.tables.geography.idle_time
+            };
             match state.stage {
                 Stage::Wanted => return unneeded <= SWEEP_INTERVAL,
-                Stage::Held(_) | Stage::Loaded
-                    if unneeded > world.ledger.tables.geography.idle_time =>
-                {
+                Stage::Held(_) | Stage::Loaded if unneeded > idle_time => {
                     match entities < most {
                         true => idle.push((container.clone(), ContainerRelease::Idle)),
                         false => self.next_sweep = now,
@@ -280,7 +306,7 @@ impl Containers {
         match self.states.get_mut(container) {
             Some(state) => state.stage = stage,
             None => {
-                let state = State { stage, needed_at: now, failure: None };
+                let state = State { stage, needed_at: now, failure: None, is_borrowed: false };
                 self.states.insert(container.clone(), state);
             }
         }
@@ -360,6 +386,9 @@ impl Containers {
 
     pub(super) fn note_departure(&mut self, container: &Container, tick: Tick) {
         self.departures.insert(container.clone(), tick);
+        if let Some(State { stage: Stage::Held(due), .. }) = self.states.get_mut(container) {
+            *due = tick;
+        }
     }
 
     /// A commit may have given up containers, which can be leased again once a roster shows that.

@@ -5,9 +5,11 @@ use std::{collections::BTreeMap, time::Duration};
 use foldhash::HashSet;
 
 use super::{
+    absence::{self, Absentee},
     budget::TimeBudget,
     containers::{Containers, Stage},
     leases::Membership,
+    mailroom::Outbox,
     placing::{Placing, chunk_keeps},
     players::{Players, UnloadRequests},
     recalls::Recalls,
@@ -27,6 +29,22 @@ use crate::{
     world_state::WorldState,
 };
 
+/// A family that is in play only for this tick's letters.
+#[derive(Debug)]
+pub(super) struct Visit {
+    /// The entities that leave again, each with its descendants.
+    pub(super) roots: Vec<Handle>,
+    pub(super) members: Vec<Handle>,
+    /// The container that the family came from.
+    pub(super) container: Container,
+}
+
+/// What a load has put into the world.
+pub(super) struct Restored {
+    pub(super) slots: Vec<Slot>,
+    pub(super) report: Report,
+}
+
 /// The state that the parts of residency share.
 #[derive(Debug)]
 pub(super) struct InPlay {
@@ -35,6 +53,8 @@ pub(super) struct InPlay {
     pub(super) players: Players,
     pub(super) unloads: UnloadRequests,
     pub(super) recalls: Recalls,
+    pub(super) outbox: Outbox,
+    visits: Vec<Visit>,
     budget: TimeBudget,
     /// The entities that the game has despawned since the last tick, before they had all of their state.
     /// A save would take them as they are.
@@ -49,12 +69,14 @@ pub(super) struct Context<'a> {
     pub(super) players: &'a mut Players,
     pub(super) unloads: &'a mut UnloadRequests,
     pub(super) recalls: &'a mut Recalls,
+    pub(super) outbox: &'a mut Outbox,
+    pub(super) visits: &'a mut Vec<Visit>,
     pub(super) budget: &'a mut TimeBudget,
     torn: &'a mut Vec<Handle>,
 }
 
 impl InPlay {
-    pub(super) fn new(membership: Membership, budget: Duration) -> Self {
+    pub(super) fn new(membership: Membership, budget: Duration, letter_limit: u64) -> Self {
         let (placing, players, unloads, recalls, torn) = Default::default();
         Self {
             containers: Containers::new(membership),
@@ -62,6 +84,8 @@ impl InPlay {
             players,
             unloads,
             recalls,
+            outbox: Outbox::new(letter_limit),
+            visits: Vec::new(),
             budget: TimeBudget::new(budget),
             torn,
         }
@@ -72,8 +96,21 @@ impl InPlay {
         world: &'a mut WorldState,
         persistence: &'a mut Persistence,
     ) -> Context<'a> {
-        let Self { containers, placing, players, unloads, recalls, budget, torn } = self;
-        Context { world, persistence, containers, placing, players, unloads, recalls, budget, torn }
+        let Self { containers, placing, players, unloads, recalls, outbox, visits, budget, torn } =
+            self;
+        Context {
+            world,
+            persistence,
+            containers,
+            placing,
+            players,
+            unloads,
+            recalls,
+            outbox,
+            visits,
+            budget,
+            torn,
+        }
     }
 }
 
@@ -137,6 +174,9 @@ impl Context<'_> {
         sink: &mut dyn Sink,
     ) -> Result<(), CloseError> {
         check_resources(root)?;
+        if let Some(saved) = root.clock.filter(|_| !self.containers.leases().is_open_elsewhere) {
+            self.world.clock.resume(self.world.now, saved);
+        }
         let (slots, report) = self.spawn_container(root, true, sink);
         self.world.status = Status::Open;
         self.world.emit(Event::Opened(Report { is_new, ..report.clone() }));
@@ -154,7 +194,7 @@ impl Context<'_> {
         if is_root && self.recalls.finish_reloading(self.persistence, self.world.ledger.tick) {
             self.reset_resources_without_records(fetched, sink);
         }
-        let (slots, notes) = self.restore(fetched, sink);
+        let Restored { slots, report } = self.restore(fetched, sink);
         if is_root {
             self.add_singletons(fetched, sink);
             if let Some(store) = self.persistence.store_mut() {
@@ -162,8 +202,7 @@ impl Context<'_> {
             }
         }
         self.world.arrive(&slots, sink);
-        let (restored, unreadable) = (slots.len(), fetched.unreadable.clone());
-        (slots, Report { is_new: false, restored, unreadable, notes })
+        (slots, report)
     }
 
     pub(super) fn announce_container(
@@ -178,11 +217,36 @@ impl Context<'_> {
     }
 
     /// Puts fetched records into the ledger and the engine's world. The caller says when they have arrived.
-    pub(super) fn restore(
+    pub(super) fn restore(&mut self, fetched: &Fetched, sink: &mut dyn Sink) -> Restored {
+        self.restore_as(Absentee::Container, fetched, sink)
+    }
+
+    /// Like [`restore`](Self::restore), for a report of how long this has been away.
+    pub(super) fn restore_as(
         &mut self,
+        absentee: Absentee,
         fetched: &Fetched,
         sink: &mut dyn Sink,
-    ) -> (Vec<Slot>, Vec<Note>) {
+    ) -> Restored {
+        let (slots, notes) = self.spawn(fetched, sink);
+        let away = self
+            .world
+            .time()
+            .saturating_sub(absence::left_at(self.world, fetched, &slots, absentee));
+        absence::clear(self, &slots);
+        let (restored, unreadable) = (slots.len(), fetched.unreadable.clone());
+        Restored { slots, report: Report { is_new: false, restored, unreadable, notes, away } }
+    }
+
+    /// Like [`restore`](Self::restore), for entities that still count as away.
+    pub(super) fn restore_visitors(&mut self, fetched: &Fetched, sink: &mut dyn Sink) -> Vec<Slot> {
+        let (slots, _) = self.spawn(fetched, sink);
+        absence::keep(self.world, fetched, &slots);
+        slots
+    }
+
+    fn spawn(&mut self, fetched: &Fetched, sink: &mut dyn Sink) -> (Vec<Slot>, Vec<Note>) {
+        sink.note_world_time(self.world.time());
         let ledger = &mut self.world.ledger;
         let _busy = self.persistence.keep_lease_while_busy(ledger, fetched.entities.len());
         log_held_back(&fetched.unreadable);

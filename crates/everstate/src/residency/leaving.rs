@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use foldhash::HashSet;
 
 use super::{
+    absence,
     budget::Stopwatch,
     containers::{Stage, Standing},
     context::Context,
@@ -16,6 +17,7 @@ use crate::{
     checkpoint::ContainerRelease,
     event::Event,
     ledger::{Key, Ledger, Presence, Sink, Slot},
+    mail::Party,
     place::Container,
     record::Record,
     records,
@@ -41,7 +43,20 @@ pub(super) struct Leaving {
 struct Family {
     slots: Vec<Slot>,
     container: Container,
-    is_recalled: bool,
+    cause: Cause,
+}
+
+/// Why a family leaves.
+#[derive(Debug, PartialEq)]
+enum Cause {
+    /// The family's container is not here.
+    Stray,
+    Asked,
+    Recalled,
+    /// The family has come only for its letters, and goes back to where it was.
+    Visited,
+    /// The family has been given to a parent that is not here.
+    Posted(Party),
 }
 
 /// The entities that leave only once the tick has sent its last updates to the players among them.
@@ -68,6 +83,7 @@ impl Leaving {
         let (mut slots, mut travellers) = (Vec::new(), Travellers::default());
         let (stopwatch, families) =
             (Stopwatch::start(&context.world.executor), self.families(context, false));
+        stamp(context, &families);
         let packed = pack_idle(context, &families);
         for family in families {
             let root = family.slots[0];
@@ -75,16 +91,17 @@ impl Leaving {
                 && let Err(error) = put_away(context, &family)
             {
                 // The family stays in the world, which is the only place that has its state.
-                match context.placing.is_stray(root) || family.is_recalled {
+                match context.placing.is_stray(root) || family.cause == Cause::Recalled {
                     true => self.retry_at = context.world.now + RETRY_DELAY,
                     false => context.unloads.note_stuck(context.world.handle(root)),
                 }
+                absence::clear(context, &family.slots);
                 context.world.arrive(&family.slots, sink);
                 context.note_save_failed(&error);
                 continue;
             }
             context.placing.remove_stray(root);
-            if family.is_recalled {
+            if family.cause == Cause::Recalled {
                 context.recalls.note_leaving(context.world, context.players, root);
             }
             let count = travellers.clients.len();
@@ -101,6 +118,7 @@ impl Leaving {
         set_riders_down(context, &slots, &travellers.slots, sink);
         dismiss(context, scenes, &slots, sink);
         context.budget.note_unload(stopwatch, slots.len());
+        keep_visitors(context, sink);
         displace_players(context, sink);
         finish_emptying(context, scenes, sink);
 
@@ -116,15 +134,24 @@ impl Leaving {
         travellers
     }
 
-    pub(super) fn hand_over_strays(&self, context: &mut Context<'_>) -> Vec<Slot> {
+    pub(super) fn hand_over_strays(
+        &self,
+        context: &mut Context<'_>,
+        sink: &mut dyn Sink,
+    ) -> Vec<Slot> {
         let (families, mut slots) = (self.families(context, true), Vec::new());
-        if context.containers.leases().is_worker() {
-            for family in families {
-                match put_away(context, &family) {
-                    Ok(()) => slots.extend(family.slots),
-                    // Marking the family as changed makes the last checkpoint fail for it.
-                    Err(_) => context.world.ledger.moved.extend(family.slots),
-                }
+        let (is_worker, has_store) =
+            (context.containers.leases().is_worker(), context.persistence.has_store());
+        for family in families
+            .into_iter()
+            .filter(|family| is_worker || matches!(family.cause, Cause::Posted(_)))
+        {
+            match put_away(context, &family) {
+                Ok(()) if has_store => slots.extend(family.slots),
+                // A file has all that is in the ledger.
+                Ok(()) => context.world.ledger.dismiss(&family.slots, sink),
+                // Marking the family as changed makes the last checkpoint fail for it.
+                Err(_) => context.world.ledger.moved.extend(family.slots),
             }
         }
         slots
@@ -136,19 +163,57 @@ impl Leaving {
             return Vec::new();
         }
         find_strays(context);
-        let Context { world, containers, placing, players, unloads, recalls, .. } = context;
+        let Context {
+            world, containers, placing, players, unloads, recalls, outbox, visits, ..
+        } = context;
         let waited = self.strays_since.map(|since| world.now.saturating_sub(since));
         let is_out_of_patience = is_last || waited > Some(LEASE_PATIENCE);
         let (mut families, mut seen) = (Vec::new(), HashSet::default());
+        if !(visits.is_empty() && outbox.children().is_empty()) {
+            world.apply_moves();
+        }
+        let tables = &world.ledger.tables;
+        let visited =
+            visits.iter().flat_map(|visit| visit.roots.iter().map(move |&root| (root, visit)));
+        let visited = visited.filter_map(|(root, visit)| {
+            let root = tables.present(root)?;
+            let (container, is_root) =
+                (tables.placement(root).container(), tables.holder(root).is_none());
+            // A letter's handler may have moved the entity to where it belongs in play.
+            let leaves = tables.relations(root).is_player
+                || match is_root {
+                    true => {
+                        container == visit.container
+                            || containers.standing(&container) != Standing::Here
+                    }
+                    false => tables.rides(root),
+                };
+            leaves.then_some((
+                root,
+                if container == visit.container { Cause::Visited } else { Cause::Asked },
+            ))
+        });
+        let posted = outbox.children().iter().filter_map(|(child, parent)| {
+            let root = tables.present(*child).filter(|&slot| tables.row(slot).marks.persistent)?;
+            tables.relations(root).parent.is_none().then(|| (root, Cause::Posted(parent.clone())))
+        });
+        for (root, cause) in posted.chain(visited) {
+            let slots = descendants(&world.ledger, root, &mut seen, |slot| {
+                tables.relations(slot).is_player
+            });
+            let container = tables.placement(root).container();
+            families.extend((!slots.is_empty()).then_some(Family { slots, container, cause }));
+        }
         for root in placing.strays().filter(|_| is_last || world.now >= self.retry_at) {
             let container = world.ledger.tables.placement(root).container();
             let is_retired = containers.release(&container) == Some(&ContainerRelease::Retired);
             let stays = |slot| is_retired && players.client(world.handle(slot)).is_some();
             if (is_out_of_patience || containers.standing(&container) == Standing::Away)
                 && !stays(root)
+                && !seen.contains(&root)
             {
                 let slots = descendants(&world.ledger, root, &mut seen, stays);
-                families.push(Family { slots, container, is_recalled: false });
+                families.push(Family { slots, container, cause: Cause::Stray });
             }
         }
         let asked = unloads.asked();
@@ -158,18 +223,15 @@ impl Leaving {
         world.apply_moves();
         let (ledger, tables) = (&world.ledger, &world.ledger.tables);
         asked.retain(|&entity| may_unload(ledger, entity));
-        let asked = asked.iter().filter_map(|&entity| Some((tables.present(entity)?, false)));
+        let asked =
+            asked.iter().filter_map(|&entity| Some((tables.present(entity)?, Cause::Asked)));
         let recalled = recalls.roots(ledger).into_iter().filter(|_| world.now >= self.retry_at);
-        for (root, is_recalled) in asked.chain(recalled.map(|root| (root, true))) {
+        for (root, cause) in asked.chain(recalled.map(|root| (root, Cause::Recalled))) {
             // A player who rides on the entity stays.
             let slots =
                 descendants(ledger, root, &mut seen, |slot| tables.relations(slot).is_player);
             let container = tables.placement(root).container();
-            families.extend((!slots.is_empty()).then_some(Family {
-                slots,
-                container,
-                is_recalled,
-            }));
+            families.extend((!slots.is_empty()).then_some(Family { slots, container, cause }));
         }
         families
     }
@@ -204,7 +266,8 @@ pub(super) fn unload_despawned(
             loads.extend(world.key(entity).map(|key| Load::returning(key, client)));
         }
         let family =
-            Family { slots, container: tables.placement(root).container(), is_recalled: false };
+            Family { slots, container: tables.placement(root).container(), cause: Cause::Asked };
+        stamp(context, std::slice::from_ref(&family));
         if !family.slots.is_empty()
             && let Err(error) = put_away(context, &family)
         {
@@ -283,12 +346,49 @@ fn descendants(
     family
 }
 
+/// Notes the time on each family that is asked for by its key, and on one in each container that is emptied.
+fn stamp(context: &mut Context<'_>, families: &[Family]) {
+    let (time, ledger, mut stamped) =
+        (context.world.time(), &mut context.world.ledger, HashSet::default());
+    for Family { slots, container, cause } in families {
+        for &slot in slots.iter().filter(|_| matches!(cause, Cause::Stray | Cause::Asked)) {
+            let is_due = match (slot == slots[0], cause) {
+                _ if ledger.tables.relations(slot).is_player => true,
+                (false, _) => false,
+                (true, Cause::Asked) => true,
+                (true, _) => {
+                    context.containers.release(container).is_some()
+                        && absence::stands_for_container(ledger, slot)
+                        && stamped.insert(container)
+                }
+            };
+            if is_due {
+                let is_alone = *cause == Cause::Asked || ledger.tables.relations(slot).is_player;
+                absence::stamp(
+                    ledger,
+                    slot,
+                    time,
+                    if is_alone { absence::Absentee::Entity } else { absence::Absentee::Container },
+                );
+            }
+        }
+    }
+}
+
+/// Lets the entities start that came for their letters, and have not left again.
+fn keep_visitors(context: &mut Context<'_>, sink: &mut dyn Sink) {
+    let members = std::mem::take(context.visits).into_iter().flat_map(|visit| visit.members);
+    let slots = Vec::from_iter(members.filter_map(|member| context.world.slot(member)));
+    absence::clear(context, &slots);
+    context.world.arrive(&slots, sink);
+}
+
 /// Offers persistence the families of each idle container together. Returns the entities that need no records.
 fn pack_idle(context: &mut Context<'_>, families: &[Family]) -> HashSet<Slot> {
     let (ledger, mut idle) = (&context.world.ledger, BTreeMap::<_, Vec<_>>::new());
     let is_root = |family: &&Family| ledger.tables.holder(family.slots[0]).is_none();
-    for run in
-        Vec::from_iter(families.iter().filter(is_root)).chunk_by(|a, b| a.container == b.container)
+    let families = families.iter().filter(|family| !matches!(family.cause, Cause::Posted(_)));
+    for run in Vec::from_iter(families.filter(is_root)).chunk_by(|a, b| a.container == b.container)
     {
         if context.containers.release(&run[0].container) == Some(&ContainerRelease::Idle) {
             idle.entry(&run[0].container)
@@ -305,11 +405,17 @@ fn pack_idle(context: &mut Context<'_>, families: &[Family]) -> HashSet<Slot> {
 fn put_away(context: &mut Context<'_>, family: &Family) -> Result<(), SaveError> {
     let (root, ledger) = (family.slots[0], &context.world.ledger);
     let mut records = context.persistence.encode_leavers(ledger, &family.slots)?;
-    let is_handover =
-        context.containers.is_handover(&family.container) && ledger.tables.holder(root).is_none();
+    let is_handover = context.containers.is_handover(&family.container)
+        && ledger.tables.holder(root).is_none()
+        && !matches!(family.cause, Cause::Visited | Cause::Posted(_));
     let handovers =
         is_handover.then(|| hand_over(context.world, family, &mut records)).transpose()?;
-    if context.containers.standing(&family.container) != Standing::Here {
+    if let Cause::Posted(parent) = &family.cause {
+        context.outbox.enclose(context.world, &mut records, parent);
+        context.persistence.hurry();
+    } else if context.containers.standing(&family.container) != Standing::Here
+        || family.cause == Cause::Visited
+    {
         context.note_departure(&family.container);
     }
     let ledger = &mut context.world.ledger;

@@ -2,7 +2,7 @@
 
 use std::{any::Any, collections::BTreeMap, mem};
 
-use super::context::Context;
+use super::context::{Context, Restored};
 use crate::{
     ClientId,
     event::{Event, LoadError, Report},
@@ -100,6 +100,11 @@ impl Loads {
         let blocked = self.blocked.iter().map(|(load, _)| load);
         let mut all = self.running.values().flatten().chain(&self.asked).chain(blocked);
         all.any(|load| load.client == Some(client))
+    }
+
+    /// The keys that are being loaded, apart from those that wait for a container.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.running.keys().chain(self.asked.iter().map(|load| &load.key)).map(String::as_str)
     }
 
     pub(super) fn start(
@@ -238,15 +243,14 @@ impl Loads {
             return Vec::new();
         }
         if !fetched.entities.is_empty() {
-            let (slots, notes) = context.restore(fetched, sink);
+            let Restored { slots, report } =
+                context.restore_as(super::absence::Absentee::Entity, fetched, sink);
             if fetched.is_displaced
                 && let Some(&root) = slots.first()
             {
                 context.placing.mark_stale(root);
                 context.world.emit(Event::Displaced(context.world.handle(root)));
             }
-            let (restored, unreadable) = (slots.len(), fetched.unreadable.clone());
-            let report = Report { is_new: false, restored, unreadable, notes };
             answer(context, clients, load, report, sink);
             return slots;
         }

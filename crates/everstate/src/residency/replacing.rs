@@ -1,8 +1,11 @@
 //! Puts a world file that has been checked into the world.
 
-use std::mem;
-
-use super::{context::Context, leaving, loads::Loads, scenes::Scenes};
+use super::{
+    context::{Context, Restored},
+    leaving,
+    loads::Loads,
+    scenes::Scenes,
+};
 use crate::{
     Handle,
     event::Report,
@@ -52,17 +55,15 @@ pub(super) fn clear(
 pub(super) fn spawn(
     context: &mut Context<'_>,
     scenes: &mut Scenes,
-    fetched: &mut Fetched,
+    fetched: &Fetched,
     sink: &mut dyn Sink,
 ) -> (Vec<Handle>, Report) {
-    let (slots, notes) = context.restore(fetched, sink);
+    let Restored { slots, report } = context.restore(fetched, sink);
     context.world.arrive(&slots, sink);
-    let restored = slots.len();
     if !fetched.is_copy {
-        let report = Report { restored, ..Report::default() };
+        let report = Report { restored: report.restored, away: report.away, ..Report::default() };
         context.announce_container(Container::root(), &slots, report);
         scenes.skip_tick();
     }
-    let unreadable = mem::take(&mut fetched.unreadable);
-    (context.world.entities(&slots), Report { is_new: false, restored, unreadable, notes })
+    (context.world.entities(&slots), report)
 }

@@ -47,6 +47,10 @@ impl Retirements {
         context.containers.leases_mut().wants_renewal = true;
     }
 
+    pub(super) fn is_busy(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     pub(super) fn retiring(&self) -> impl Iterator<Item = &Container> {
         let sets = self.0.iter().filter_map(|retirement| match &retirement.step {
             Step::Gathering(all) => Some(all),

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{context::Context, placing::container_for};
+use super::{
+    context::{Context, Restored},
+    placing::container_for,
+};
 use crate::{
     Handle,
     event::{CloseError, Event, LoadError, Report},
@@ -245,21 +248,26 @@ impl Scenes {
             let error = cause.clone().into();
             return context.world.emit(Event::LoadFailed { key, client: None, error });
         }
-        let (slots, notes) = match fetched.vacant.first() {
+        let Restored { slots, report } = match fetched.vacant.first() {
             Some(&(_, epoch)) => {
                 ledger.admit(Key::parse(&key), sink);
                 ledger.set_marks(slot, Marks::new(true, false));
                 ledger.set_epoch(slot, epoch);
                 ledger.mark_stored(slot);
                 ledger.renew(slot, sink);
-                (vec![slot], Vec::new())
+                Restored {
+                    slots: vec![slot],
+                    report: Report {
+                        is_new: true,
+                        unreadable: fetched.unreadable.clone(),
+                        ..Report::default()
+                    },
+                }
             }
             None if fetched.entities.is_empty() => return,
             None => context.restore(fetched, sink),
         };
         context.world.arrive(&slots, sink);
-        let (is_new, restored) = (fetched.entities.is_empty(), fetched.entities.len());
-        let report = Report { is_new, restored, unreadable: fetched.unreadable.clone(), notes };
         context.world.emit(Event::Loaded { key, client: None, entity, report });
     }
 }

@@ -406,6 +406,9 @@ impl Schema {
                 self.conserved
                     .extend(declaration.entry_names(field).map(|name| (name, total.to_owned())));
             }
+            self.indexed.extend(
+                field.indexed.then(|| (FieldId(self.fields.len() as u32), field.ty.clone())),
+            );
             self.fields.push(Field {
                 component,
                 index,

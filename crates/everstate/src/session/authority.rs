@@ -8,7 +8,7 @@ use std::{
 use super::{
     closing::{Closing, Phase},
     no_engine::NoEngine,
-    settings::Settings,
+    settings::{Settings, WallClock},
 };
 use crate::{
     ClientId, Role,
@@ -30,6 +30,9 @@ use crate::{
 #[cfg(feature = "files")]
 use crate::{event::FileEvent, persistence::FileOutcome};
 
+/// How far the machine's clock may differ from the session's own before the world's clock follows it.
+const CLOCK_SLACK: Duration = Duration::from_secs(2);
+
 pub(super) struct Authority {
     pub(super) net: ServerNet,
     pub(super) persistence: Persistence,
@@ -39,6 +42,7 @@ pub(super) struct Authority {
     name_wait: NameWait,
     closing: Closing,
     keeps_last_tick: bool,
+    wall_clock: WallClock,
 }
 
 /// The clients, as loads see them.
@@ -103,11 +107,12 @@ impl Authority {
         let mut authority = Self {
             net: ServerNet::new(settings.role, admission, Interest::new(settings.view), steps),
             persistence: Persistence::new(checkpointer, encoder),
-            residency: Residency::new(membership, settings.load_budget),
+            residency: Residency::new(membership, settings.load_budget, settings.letter_limit),
             cluster: None,
             name_wait: NameWait::default(),
             closing: Closing::new(settings.closing_time),
             keeps_last_tick: settings.keeps_last_tick,
+            wall_clock: settings.wall_clock,
         };
         #[cfg(feature = "files")]
         {
@@ -123,6 +128,10 @@ impl Authority {
             self.wait(world);
         }
         let _busy = self.persistence.keep_lease_while_busy(&world.ledger, 0);
+        // Workers go by their store's clock.
+        if self.residency.containers().leases().membership == Membership::Sole {
+            self.follow_wall_clock(world);
+        }
         if world.status == Status::Opening
             && !self.persistence.has_store()
             && !self.persistence.has_file_jobs()
@@ -168,6 +177,9 @@ impl Authority {
         if self.persistence.take_checkpoint_request() {
             self.residency.placing().save_drift(&mut world.ledger);
         }
+        if !self.persistence.has_store() {
+            self.persistence.save_clock(world, false);
+        }
         #[cfg(feature = "files")]
         self.persistence.files().start_due(world, false);
         self.end_tick(world, &travellers.slots);
@@ -188,6 +200,11 @@ impl Authority {
         let started =
             self.residency.with(world, &mut self.persistence).start_fetches(clients, sink);
         self.close_on_error(world, started);
+        self.persistence.advance_searches(world, sink);
+    }
+
+    fn follow_wall_clock(&self, world: &mut WorldState) {
+        world.clock.follow(world.now, [(self.wall_clock)(); 2], CLOCK_SLACK);
     }
 
     fn send(&mut self, world: &mut WorldState) {
@@ -327,6 +344,7 @@ impl Authority {
             Reply::Opened(Ok(root)) if world.status == Status::Opening => {
                 store.joining = None;
                 self.residency.containers_mut().stand_alone();
+                self.follow_wall_clock(world);
                 self.finish_opening(world, &root, root.is_store_empty, sink);
             }
             Reply::Joined(renewer) => {
@@ -356,6 +374,8 @@ impl Authority {
                     world.emit(outcome.map_or_else(Event::RewindFailed, Event::Rewound));
                 }
             }
+            Reply::Searched(step) => self.persistence.take_searched(world, step, sink),
+            Reply::Collected(collected) => self.residency_in(world).take_collected(collected),
             Reply::Accounts { asked, stored } => self.net.take_accounts(world, asked, stored),
             Reply::Read(page) => {
                 if let Some(survey) = self.persistence.take_page(world, page) {
@@ -433,7 +453,7 @@ impl Authority {
                 }
             }
             let (entities, report) =
-                residency.with(world, persistence).spawn_file(&mut loaded.fetched, sink);
+                residency.with(world, persistence).spawn_file(&loaded.fetched, sink);
             let header = std::mem::take(&mut loaded.header);
             world.emit(Event::File(FileEvent::Loaded { path, header, entities, report }));
             persistence.files().discard(&world.ledger, loaded);
@@ -452,7 +472,7 @@ impl Authority {
             Status::Open => {
                 self.residency.placing().undo_refused_writes(world, &mut NoEngine);
                 world.follow_unknown_data();
-                let gone = self.residency_in(world).hand_over_strays();
+                let gone = self.residency_in(world).prepare_last_cut(&mut NoEngine);
                 self.persistence.settle(&world.ledger);
                 if self.net.has_outgoing() {
                     self.send(world);
@@ -518,6 +538,7 @@ impl Authority {
     fn save_and_leave(&mut self, world: &mut WorldState, gone: &[Slot]) {
         world.ledger.settle_motions();
         self.residency.placing().save_drift(&mut world.ledger);
+        self.persistence.save_clock(world, true);
         #[cfg(feature = "files")]
         self.persistence.files().start_due(world, true);
         let Some(store) = self.persistence.store_mut() else {

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "files")]
 use std::path::PathBuf;
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use crate::{
     ClientId, Role, Tick,
@@ -15,6 +15,8 @@ use crate::{
     sync::{Connector, Limits},
     transport::Transport,
 };
+
+pub(super) type WallClock = Arc<dyn Fn() -> Duration + Send + Sync>;
 
 /// What a [`Session`](super::Session) is opened with.
 #[must_use]
@@ -40,6 +42,8 @@ pub struct Settings {
     pub(super) places: Places,
     pub(super) checkpoint_interval: Duration,
     pub(super) history: History,
+    pub(super) letter_limit: u64,
+    pub(super) wall_clock: WallClock,
     pub(super) first_tick: Tick,
     pub(super) last_client: ClientId,
     #[cfg(feature = "files")]
@@ -77,6 +81,8 @@ impl Settings {
             places: Places::default(),
             checkpoint_interval: Duration::from_millis(500),
             history: History::default(),
+            letter_limit: 100_000,
+            wall_clock: Arc::new(crate::runtime::wall_clock),
             first_tick: Tick(1),
             last_client: ClientId::LOCAL,
             #[cfg(feature = "files")]
@@ -230,6 +236,29 @@ impl Settings {
     /// How much of its past the store keeps.
     pub fn history(mut self, history: History) -> Self {
         self.history = history;
+        self
+    }
+
+    /// How many [letters](super::Letters::post) may wait in the whole world: 100,000 unless this is called.
+    pub fn letter_limit(mut self, count: u64) -> Self {
+        self.letter_limit = count;
+        self
+    }
+
+    /// How long a change waits before its save is due.
+    #[doc(hidden)]
+    pub fn save_interval(&self) -> Duration {
+        #[cfg(feature = "files")]
+        if self.files.file.is_some() {
+            return self.files.autosave_interval;
+        }
+        self.checkpoint_interval
+    }
+
+    /// What the [world's clock](super::Session::world_time) follows instead of the machine's, as the time since the
+    /// Unix epoch. Workers follow their store's clock.
+    pub fn wall_clock(mut self, clock: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        self.wall_clock = Arc::new(clock);
         self
     }
 

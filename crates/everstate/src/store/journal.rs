@@ -13,6 +13,7 @@ mod codec;
 mod compaction;
 mod entry;
 mod folding;
+mod index;
 mod notes;
 mod piece;
 mod recorder;
@@ -28,6 +29,7 @@ pub(crate) use self::{
     cells::{Cell, Layouts, put_cell, put_references},
     codec::Malformed,
     entry::{EntryWriter, entry_keys},
+    index::{IndexChange, IndexNote, IndexedField},
     notes::{NamedPoint, Names, Note, read_note, write_note},
     piece::{PieceWriter, read_piece},
     tails::Change,
@@ -35,6 +37,7 @@ pub(crate) use self::{
     upkeep::{Duty, Upkeep},
 };
 pub use self::{
+    index::{IndexRange, IndexRow, IndexValue},
     recorder::Recorder,
     tables::{Extent, Folded, Holding, Link, PieceInfo, PointInfo, Span, Tables},
     tails::Tails,
@@ -161,4 +164,7 @@ pub struct Journaled {
     pub(crate) entry: Vec<u8>,
     /// How many entities the entry has.
     pub(crate) changed: usize,
+    /// The id of the writer's own declaration of the index, and what the entry changes in that.
+    pub(crate) index_id: u64,
+    pub(crate) indexed: Vec<IndexChange>,
 }

@@ -315,6 +315,7 @@ impl Store for MemoryStore {
         let records: Vec<_> = records.collect::<Result<_, _>>()?;
         lock(&self.shared).transact(None, |draft| {
             let (mut counts, mut recorder) = (Imported::default(), Recorder::new(Origin::Import));
+            Transaction::new(draft, &mut self.tails).drop_index()?;
             recorder.note(&mut Transaction::new(draft, &mut self.tails), &records, &[])?;
             for record in records {
                 match draft.state(&record.key).import(&record)? {

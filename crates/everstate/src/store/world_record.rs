@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Select, Store, StoreError};
 use crate::{
-    record::{Epoch, Layout, OWN_PREFIX, Record},
+    record::{Epoch, LETTER_PREFIX, Layout, OWN_PREFIX, Record},
     schema::{ChunkSize, Contents},
 };
 
@@ -91,7 +91,7 @@ pub(crate) fn any_record_remains(
     select: Select<'_>,
     is_deleted: impl Fn(&str) -> bool,
 ) -> Result<bool, StoreError> {
-    let mut find = |after| {
+    let mut find = |after: &str| {
         let mut first = None;
         store.read_after(select, after, &mut |record| match is_deleted(&record.key) {
             true => ControlFlow::Continue(()),
@@ -102,10 +102,16 @@ pub(crate) fn any_record_remains(
         })?;
         Ok::<_, StoreError>(first)
     };
-    match find("")? {
-        Some(key) if key.starts_with(OWN_PREFIX) => {
-            Ok(find(&format!("{OWN_PREFIX}{}", char::MAX))?.is_some())
-        }
-        other => Ok(other.is_some()),
+    let mut after = String::new();
+    loop {
+        after = match find(&after)? {
+            Some(key) if key.starts_with(OWN_PREFIX) && *key < *LETTER_PREFIX => {
+                LETTER_PREFIX.to_owned()
+            }
+            Some(key) if key.starts_with(OWN_PREFIX) && !key.starts_with(LETTER_PREFIX) => {
+                format!("{OWN_PREFIX}{}", char::MAX).max(key)
+            }
+            other => return Ok(other.is_some()),
+        };
     }
 }

@@ -3,7 +3,7 @@
 //! ```text
 //! ack:  ACK  | token | pieces applied | a tick, a first index and a count for each run of datagrams
 //! ping: PING | token | pieces applied | the server's time | the round trip in µs | loss in ‰
-//! pong: PONG | token | pieces applied | that time
+//! pong: PONG | token | pieces applied | that time | the client's rollbacks
 //! ```
 
 pub(super) mod frames;
@@ -35,6 +35,9 @@ use crate::{
 };
 
 const PING_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The most rollbacks that one pong adds to the count.
+const MOST_ROLLBACKS: u64 = 1000;
 
 /// A longer gap between two of the game's frames is a local pause, and does not count towards timeouts.
 const MAX_GAP: Duration = Duration::from_secs(1);
@@ -77,6 +80,8 @@ pub(super) struct Channel {
     checked_at: Duration,
     ping_interval: Duration,
     next_ping_at: Duration,
+    /// How many rollbacks the client had made before this connection.
+    earlier_rollbacks: Option<u64>,
     pub(super) lifetime: Duration,
     /// How long nothing has arrived, and how long the peer has confirmed none of the outstanding pieces.
     pub(super) silence: Duration,
@@ -111,6 +116,7 @@ impl Channel {
             checked_at: now,
             ping_interval: PING_INTERVAL,
             next_ping_at: now,
+            earlier_rollbacks: None,
             lifetime: Duration::ZERO,
             silence: Duration::ZERO,
             stall: Duration::ZERO,
@@ -360,6 +366,11 @@ impl Channel {
         }
     }
 
+    /// Notes how many rollbacks the client has made since its world opened, for its next pong.
+    pub(super) fn note_rollbacks(&mut self, count: u64) {
+        self.stats.rollbacks = count - *self.earlier_rollbacks.get_or_insert(count);
+    }
+
     /// Sends a pong, and returns the server's time from the ping.
     pub(super) fn answer_ping(
         &mut self,
@@ -372,6 +383,7 @@ impl Channel {
         self.stats.loss = f32::from(cursor.number::<u16>()?.min(1000)) / 1000.0;
         let mut pong = self.begin(tag::PONG);
         pong.millis(time);
+        pong.number(self.stats.rollbacks);
         self.send_datagram(transport, pong.into());
         Ok(time)
     }
@@ -385,6 +397,9 @@ impl Channel {
         let sample = now.saturating_sub(cursor.millis()?).min(MAX_ROUND_TRIP);
         let smoothed = &mut self.stats.round_trip;
         *smoothed = if smoothed.is_zero() { sample } else { (3 * *smoothed + sample) / 4 };
+        // A client that lies about its rollbacks must not be able to make a server's total overflow.
+        let rollbacks = self.stats.rollbacks;
+        self.stats.rollbacks = cursor.number::<u64>()?.clamp(rollbacks, rollbacks + MOST_ROLLBACKS);
         Ok(())
     }
 

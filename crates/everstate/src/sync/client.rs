@@ -157,6 +157,11 @@ impl Client {
         self.link.as_ref()?.server_time
     }
 
+    pub(crate) fn world_time(&self) -> Option<Duration> {
+        let offset = self.link.as_ref()?.welcome?.clock_offset;
+        Some(Duration::from_micros((self.server_time()?.as_micros() as u64).wrapping_add(offset)))
+    }
+
     pub(crate) fn update_tick(&self, ledger: &Ledger, slot: Slot) -> Option<Tick> {
         self.replica.update_tick(&ledger.tables, slot)
     }

@@ -139,6 +139,8 @@ pub(super) struct Welcome {
     pub(super) client: u64,
     pub(super) value_size: usize,
     pub(super) byte_rate: u64,
+    /// The world's time less the server's own, in microseconds. It wraps.
+    pub(super) clock_offset: u64,
 }
 
 impl Welcome {
@@ -149,8 +151,14 @@ impl Welcome {
 
     pub(super) fn write(self) -> Vec<u8> {
         let mut piece = vec![tag::WELCOME];
-        let numbers =
-            [self.run, self.stamp.0.into(), self.client, self.value_size as u64, self.byte_rate];
+        let numbers = [
+            self.run,
+            self.stamp.0.into(),
+            self.client,
+            self.value_size as u64,
+            self.byte_rate,
+            self.clock_offset,
+        ];
         numbers.into_iter().for_each(|number| piece.number(number));
         piece
     }
@@ -166,6 +174,7 @@ impl Welcome {
             client: cursor.number()?,
             value_size: cursor.number()?,
             byte_rate: cursor.number()?,
+            clock_offset: cursor.number()?,
         })
     }
 }

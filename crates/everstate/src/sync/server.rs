@@ -97,6 +97,8 @@ pub(crate) struct Server {
     transport: Box<dyn Transport>,
     limits: Limits,
     run: u64,
+    /// The world's time less this session's, in microseconds. It wraps.
+    pub(crate) clock_offset: u64,
     signature: Signature,
     encoder: Encoder,
     decoder: Decoder,
@@ -131,6 +133,7 @@ impl Server {
         Self {
             transport,
             limits,
+            clock_offset: 0,
             run: u64::from_le_bytes(crate::runtime::random_bytes()),
             signature: Signature::of(schema),
             groups: GroupCache::new(&numbering),

@@ -21,6 +21,8 @@ pub struct LinkStats {
     pub waiting: usize,
     /// The server's steps that have not had their own input from this client.
     pub late_inputs: u64,
+    /// The client's [rollbacks](crate::session::PredictionStats::rollbacks) on this connection, as it reports them.
+    pub rollbacks: u64,
     /// On a server: whether the client's game is not running, as in a browser's hidden tab.
     pub is_away: bool,
 }

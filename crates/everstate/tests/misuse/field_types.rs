@@ -36,6 +36,9 @@ struct NoDefault(#[persist] u8);
 #[derive(Value)]
 struct SkippedWithNoDefault(#[value(skip)] NoDefault);
 
+#[derive(Stateful, Default)]
+struct IndexedList(#[persist(indexed)] Vec<u8>);
+
 fn main() {
     let mut registry = <Registry>::default();
     let _ = registry.register::<Hands>();

@@ -69,6 +69,9 @@ struct SkippedAndEncoded(#[value(skip, serde)] u8);
 #[derive(Stateful, Default)]
 struct ConservedInSync(#[sync(conserved)] u8);
 
+#[derive(Stateful, Default)]
+struct IndexedInSync(#[sync(indexed)] u8);
+
 fn main() {
     let _ = everstate::blob::EntityState::new().write(&[&UnknownInPersist(0)]);
     let _ = <UnknownInValue as Value>::describe(&mut Default::default());

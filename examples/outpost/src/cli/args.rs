@@ -109,6 +109,9 @@ pub(super) struct WorkerArgs {
     /// The HOST:PORT to which other workers send this one's clients [default: where it listens]
     #[arg(long, value_name = "ADDR")]
     pub(super) advertise: Option<String>,
+    /// Serve /metrics, /healthz and /readyz at this HOST:PORT, or at this PORT of the loopback address
+    #[arg(long, value_name = "ADDR")]
+    pub(super) metrics: Option<String>,
 }
 
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use everstate_bevy::prelude::*;
 
 use super::run::Run;
 use crate::{
-    game::{MAX_CHAT_LENGTH, MAX_NAME_LENGTH, Said, Say},
+    game::{MAX_CHAT_LENGTH, MAX_NAME_LENGTH, Notice, Said, Say},
     text::shortened,
 };
 
@@ -31,5 +31,11 @@ pub(super) fn print(said: On<FromServer<Said>>, mut run: ResMut<Run>) {
     if run.uptime().is_some() {
         let name = shortened(&said.message.name, MAX_NAME_LENGTH);
         run.print(format_args!("chat {name}: {}", said.message.shown()));
+    }
+}
+
+pub(super) fn print_notice(notice: On<FromServer<Notice>>, mut run: ResMut<Run>) {
+    if run.uptime().is_some() {
+        run.print(format_args!("notice {}", shortened(&notice.message.text, MAX_CHAT_LENGTH)));
     }
 }

@@ -71,6 +71,9 @@ fn announce(everstate: Res<Everstate>, mut run: ResMut<Run>, mut commands: Comma
     if let Some((address, fingerprint)) = everstate.address().zip(everstate.fingerprint()) {
         run.print(format_args!("listening on {address} fingerprint {fingerprint}"));
     }
+    if let Some(address) = everstate.metrics_address() {
+        run.print(format_args!("metrics on http://{address}/metrics"));
+    }
     run.ready_at = Some(Instant::now());
     commands.trigger(Ready);
 }

@@ -103,7 +103,9 @@ pub(super) struct StatusPlugin;
 
 impl Plugin for StatusPlugin {
     fn build(&self, app: &mut App) {
-        app.add_systems(PostUpdate, print_status.run_if(has_player)).add_observer(chat::print);
+        app.add_systems(PostUpdate, print_status.run_if(has_player))
+            .add_observer(chat::print)
+            .add_observer(chat::print_notice);
     }
 }
 

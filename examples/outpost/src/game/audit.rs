@@ -6,7 +6,7 @@ use std::{
 };
 
 use bevy_ecs::{entity::EntityHashMap, prelude::*, system::SystemParam};
-use everstate_bevy::{blob::EntityState, prelude::*, record::Record};
+use everstate_bevy::prelude::*;
 
 use super::{Cart, Chest, Lent, Player, Purse, Settler, Tally};
 
@@ -37,7 +37,7 @@ pub struct Audit {
     /// The coins that the players who are here carry.
     #[sync]
     pub players: u64,
-    /// The coins of absent players, whose purses are in the store or with another worker.
+    /// The coins of absent players, whose purses are in the store or with another worker, and those in the post.
     #[sync]
     pub away: u64,
     /// How many chests, carts and settlers there are.
@@ -126,7 +126,7 @@ pub(super) fn count(
     if !everstate.workers().is_empty() {
         if audit.rest == 0 && !mem::replace(&mut audit.is_reading, true) {
             let keys = audit.keepers.iter().filter_map(|&keeper| everstate.key(keeper));
-            commands.read_records(Selection::Keys(keys.collect()));
+            commands.read(ReadQuery::of(Selection::Keys(keys.collect())), add_up);
         }
         (all, audit.rest) = (audit.stored, audit.rest.saturating_sub(1));
         // The store may not have heard of what a player has just taken.
@@ -140,18 +140,12 @@ pub(super) fn count(
     audit.is_overdue = audit.checkpoint_age.is_some_and(|age| age >= limit);
 }
 
-/// Sums the stored tallies. Their records fit in one page of results, so they are from one cut.
-pub(super) fn add_up(read: On<RecordsRead>, mut audit: ResMut<Audit>) {
-    let tally = |record: &Record| {
-        let mut tally = Tally::default();
-        EntityState::default().read(&record.state, &mut [&mut tally]).ok().map(|_| tally)
-    };
-    audit.stored = read.records.iter().filter_map(tally).sum();
-    (audit.is_reading, audit.rest) = (false, TICKS_PER_READ);
-}
-
-/// Keeps the last figures until the store can be read again.
-pub(super) fn give_up(_: On<ReadFailed>, mut audit: ResMut<Audit>) {
+/// Sums the stored tallies, which are few enough to be read from one cut. While the store cannot be read, the last
+/// figures stay.
+fn add_up(In(rows): In<Rows<Tally>>, mut audit: ResMut<Audit>) {
+    if let Ok(rows) = rows {
+        audit.stored = rows.into_iter().map(|(_, tally)| tally).sum();
+    }
     (audit.is_reading, audit.rest) = (false, TICKS_PER_READ);
 }
 

@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
-use super::{Player, player::Voice};
+use super::{Player, player::Voice, post::Pay};
 use crate::text;
 
 /// The most characters in a line of chat. The server cuts off the rest.
@@ -40,17 +40,22 @@ impl Said {
 /// The name comes from the connection, so nobody can speak as someone else.
 pub(super) fn relay(
     say: On<FromClient<Say>>,
-    mut speakers: Query<(&Owner, &Player, &mut Voice)>,
+    mut speakers: Query<(Entity, &Owner, &Player, &mut Voice)>,
     mut commands: Commands,
 ) {
     let text: String = say.message.text.trim().chars().take(MAX_CHAT_LENGTH).collect();
-    if let Some((_, player, mut voice)) =
-        speakers.iter_mut().find(|(owner, ..)| owner.0 == say.client)
+    if let Some((entity, _, player, mut voice)) =
+        speakers.iter_mut().find(|(_, owner, ..)| owner.0 == say.client)
         && voice.debt + TICKS_PER_LINE <= CHAT_BURST * TICKS_PER_LINE
         && !text.is_empty()
     {
         voice.debt += TICKS_PER_LINE;
-        commands.send(To::Everyone, Said { name: player.name.clone(), text });
+        match text.split_once(char::is_whitespace).unwrap_or((&text, "")) {
+            (word, words) if word.eq_ignore_ascii_case("/pay") => {
+                commands.trigger(Pay { entity, words: words.to_owned() })
+            }
+            _ => commands.send(To::Everyone, Said { name: player.name.clone(), text }),
+        }
         commands.reply(say.reply_to, true);
     } else {
         commands.reply(say.reply_to, false);

@@ -9,7 +9,7 @@ use crate::text;
 /// The most characters in a name.
 pub const MAX_NAME_LENGTH: usize = 64;
 
-const KEY_PREFIX: &str = "player:";
+pub(super) const KEY_PREFIX: &str = "player:";
 
 /// Someone who plays. Their record is `player:NAME`.
 #[derive(Component, Stateful, Default, Debug)]

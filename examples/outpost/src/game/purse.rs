@@ -3,6 +3,8 @@
 use bevy_ecs::prelude::*;
 use everstate_bevy::prelude::*;
 
+use super::Payment;
+
 /// How many coins a world has.
 pub const ALL_COINS: u32 = 1_000_000;
 
@@ -34,6 +36,15 @@ impl Purse {
         self.coins -= paid;
         to.coins += paid;
         paid
+    }
+
+    /// Moves up to `wanted` coins into a letter.
+    pub(super) fn withdraw(&mut self, wanted: u32) -> Payment {
+        Payment { coins: self.split_off(wanted).coins }
+    }
+
+    pub(super) fn deposit(&mut self, payment: &Payment) {
+        self.coins = self.coins.saturating_add(payment.coins);
     }
 
     /// Moves up to `wanted` coins into a new purse.

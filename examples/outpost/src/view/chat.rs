@@ -12,7 +12,7 @@ use super::{
     palette::{self, BAD, GOLD, PANEL, TEXT},
 };
 use crate::{
-    game::{MAX_CHAT_LENGTH, Said, Say},
+    game::{MAX_CHAT_LENGTH, Notice, Said, Say},
     text,
 };
 
@@ -24,6 +24,7 @@ pub(super) fn plugin(app: &mut App) {
     app.init_resource::<Chat>()
         .add_observer(edit)
         .add_observer(hear)
+        .add_observer(show_notice)
         .add_observer(note_refusal)
         .add_systems(Update, age.run_if(on_tick));
 }
@@ -100,6 +101,10 @@ fn edit(action: On<Action>, mut chat: ResMut<Chat>, mut commands: Commands) {
 fn hear(said: On<FromServer<Said>>, mut chat: ResMut<Chat>) {
     let said = &said.message;
     chat.push(palette::name(&said.name) + format!(": {}", said.shown()).fg(TEXT));
+}
+
+fn show_notice(notice: On<FromServer<Notice>>, mut chat: ResMut<Chat>) {
+    chat.push(text::shortened(&notice.message.text, MAX_CHAT_LENGTH).fg(GOLD).into());
 }
 
 fn note_refusal(replied: On<Replied<Say>>, mut chat: ResMut<Chat>) {

@@ -57,7 +57,7 @@ pub(super) fn draw(scene: &Scene, area: Rect, buffer: &mut Buffer) {
         legend(palette::chest(8000), "A chest, and how full it is"),
         legend(palette::cart(), "A cart, which carries coins between villages"),
         Line::default(),
-        Line::raw("Press v to travel to the next village, and Enter to chat."),
+        Line::raw("Press v to travel to the next village, and Enter to chat or /pay."),
     ];
     if let Some((address, fingerprint)) =
         scene.everstate.address().zip(scene.everstate.fingerprint())

@@ -10,6 +10,7 @@ mod interest;
 #[cfg(unix)]
 mod joining;
 mod places;
+mod post;
 #[cfg(unix)]
 mod postgres;
 #[cfg_attr(

@@ -132,7 +132,9 @@ pub(crate) struct Account {
 }
 
 pub(crate) fn coins(record: &Record) -> Option<u64> {
-    entry(record, "Purse.coins").map(|bytes| u32::from_le_bytes(bytes).into())
+    entry(record, "Purse.coins")
+        .or_else(|| entry(record, "Payment.coins"))
+        .map(|bytes| u32::from_le_bytes(bytes).into())
 }
 
 fn entry<const SIZE: usize>(record: &Record, name: &str) -> Option<[u8; SIZE]> {

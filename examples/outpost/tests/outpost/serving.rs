@@ -203,3 +203,14 @@ fn a_closed_pipe_stops_it_quietly() {
         assert_eq!((ending.code, &*ending.errors), (Some(0), ""));
     }
 }
+
+#[test]
+fn a_server_serves_its_metrics_on_loopback() {
+    let folder = tempdir().unwrap();
+    let server = serve(folder.path(), &["--metrics", "0"]);
+    let line = server.line_with("metrics on http://127.0.0.1:");
+    let mut stream = std::net::TcpStream::connect(line.split('/').nth(2).unwrap()).unwrap();
+    io::Write::write_all(&mut stream, b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let text = io::read_to_string(stream).unwrap();
+    assert!(text.contains("\neverstate_ready 1\n"), "{text}");
+}

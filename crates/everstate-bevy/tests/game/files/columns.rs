@@ -12,7 +12,9 @@ use everstate_bevy::{
 use fastrand::Rng;
 
 use super::{Files, Saves, game, records};
-use crate::fixture::{Chest, Creature, Disk, Log, Look, Spot, Tag, chest, log, seeds, tags};
+use crate::fixture::{
+    Chest, Creature, Disk, LEFT_AT, Log, Look, Spot, Tag, chest, log, seeds, tags, without_entries,
+};
 
 #[derive(Component, Stateful, Default, Debug)]
 struct Guild {
@@ -154,7 +156,7 @@ fn assert_parents_started_first(world: &mut World, log: &[String]) {
 }
 
 /// Describes each record, leaving out what depends on the order of spawning or on where it was saved.
-fn contents(mut records: Vec<Record>) -> Vec<String> {
+fn contents(records: Vec<Record>) -> Vec<String> {
     let line = |record: &mut Record| {
         let mut targets = Vec::from_iter(record.references.iter().map(|to| (&to.entry, &to.key)));
         // A dead target is listed until the next save, which in a store only a change brings.
@@ -170,7 +172,7 @@ fn contents(mut records: Vec<Record>) -> Vec<String> {
             record.state
         )
     };
-    records.iter_mut().map(line).collect()
+    records.into_iter().map(|record| line(&mut without_entries(record, LEFT_AT))).collect()
 }
 
 #[test]

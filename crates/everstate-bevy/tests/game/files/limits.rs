@@ -184,7 +184,7 @@ fn a_world_that_outgrows_its_limit_is_saved_and_opens_under_a_higher_one() {
     game.close(server);
     let server = game.serve(setup(100 << 10));
     assert!(game.take_log(server)[0].ends_with("more than the limit of 102400 bytes"));
-    let server = game.serve(setup(120 << 10));
+    let server = game.serve(setup(130 << 10));
     assert_eq!(game.coins(server), 100);
 }
 

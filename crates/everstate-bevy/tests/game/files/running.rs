@@ -294,6 +294,7 @@ fn despawning_a_stand_in_is_a_change() {
     game.unload(server, target);
     game.save(server);
     game[server].despawn(target);
+    game.run(3);
     game.save(server);
     let references = records(&saves.path("a")).into_iter().flat_map(|record| record.references);
     assert_eq!(Vec::from_iter(references.map(|reference| reference.key)), [""]);

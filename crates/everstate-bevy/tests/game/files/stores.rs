@@ -12,10 +12,10 @@ use everstate_bevy::{
 
 use super::{Files, Outcomes, Saves, observe, outcome, records};
 use crate::fixture::{
-    Chest, Disk, Look, Player, Tag, chest, coins_of,
+    Chest, Disk, LEFT_AT, Look, Player, Tag, chest, coins_of,
     land::{self, Roam, chunk, middle, thing, walkers},
     site::{game_on_land, on_each_shared_store, on_each_store},
-    tags,
+    tags, without_entries,
 };
 
 #[derive(Resource, Stateful, Default)]
@@ -43,7 +43,7 @@ fn undated(records: Vec<Record>) -> Vec<Record> {
         (record.version, record.saved_at, record.epoch) = (0, 0, Epoch::FIRST);
         // A reference in a column is only an index.
         record.references.iter_mut().for_each(|reference| reference.birth = None);
-        record
+        without_entries(record, LEFT_AT)
     };
     records.into_iter().map(undate).collect()
 }

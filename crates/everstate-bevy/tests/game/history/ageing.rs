@@ -55,6 +55,7 @@ fn t7_a_month_of_play_stays_under_the_caps() {
             assert!(bytes_of_history(site) <= CAP, "day {day}: {}", bytes_of_history(site));
             game.close(server);
             game.crash(server);
+            worlds.insert(site.latest_point(), comparable(site.records()));
             site.let_pass(DAY);
         }
         let (timeline, kept) = (site.timeline(), site.worlds());

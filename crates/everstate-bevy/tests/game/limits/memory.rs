@@ -60,7 +60,7 @@ fn acknowledgements_and_pongs_for_what_was_never_sent() {
     flood(|puppet, step| {
         for index in 0..50 {
             puppet.datagram(Puppet::ACK, &numbers(&[u64::MAX, step + index, index, u64::MAX]));
-            puppet.datagram(Puppet::PONG, &numbers(&[0, u64::MAX * (index % 2)]));
+            puppet.datagram(Puppet::PONG, &numbers(&[0, u64::MAX * (index % 2), u64::MAX]));
         }
     });
 }

@@ -117,17 +117,17 @@ fn a_handover_whose_reply_is_lost_is_not_made_again_over_what_followed() {
 }
 
 #[test]
-fn despawning_what_is_left_of_an_entity_that_was_handed_over_deletes_nothing() {
+fn despawning_what_is_left_of_an_entity_that_was_handed_over_deletes_it_there() {
     on_each_shared_store(troubles, |game, site| {
         let [a, b] = pair(game, site);
         let wolf = game[a].spawn(thing(1, middle(0))).id();
         game[a].spawn((Chest { opened_by: Some(wolf), ..chest(0) }, Persistent));
         game.save(a);
         game.walk(a, wolf, middle(1));
-        game.step();
+        game.run(2);
         assert!(game[a].despawn(wolf));
         game.run(60);
-        assert_eq!((tags(game, b), site.records().len(), game.take_log(a)), (vec![1], 2, vec![]));
+        assert_eq!((tags(game, b), site.records().len(), game.take_log(a)), (vec![], 1, vec![]));
     });
 }
 

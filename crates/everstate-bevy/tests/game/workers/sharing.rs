@@ -255,15 +255,18 @@ fn two_thousand_containers_are_read_in_batches_and_spawned_over_several_ticks() 
         game.take_log(a);
         let (reads, mut most) = (site.faults("a").reads(), 0);
         game.commands(a, |commands| (0..2000).for_each(|x| commands.load_container(chunk(x))));
-        let mut before = 0;
+        let (mut before, mut steps) = (0, 0);
         game.until(|game| {
+            steps += 1;
             let count = game[a].resource::<Log>().0.len();
             most = most.max(count - std::mem::replace(&mut before, count));
             count == 2000
         });
         assert_eq!(game.all::<Persistent>(a).len(), 4000);
         assert!(most <= 512, "{most} containers came in one tick");
-        assert!(site.faults("a").reads() - reads <= 24, "{}", site.faults("a").reads() - reads);
+        // A worker also looks for letters five times a second.
+        let reads = site.faults("a").reads() - reads;
+        assert!(reads <= 25 + steps / 6, "{reads}");
     });
 }
 

@@ -234,13 +234,16 @@ fn workers_keep_every_coin_and_recover_from_any_faults() {
         "refused edit",
         "journaled change",
         "fold",
+        "payment",
+        "returned payment",
+        "unclaimed payment",
     ];
     sweep(seeds().div_ceil(2), &expected, |seed| simulate(Kind::Memory, seed, None));
 }
 
 #[test]
 fn a_sole_writer_does_so_on_sqlite() {
-    let expected = ["crash", "load by key", "retirement", "edit", "journaled change"];
+    let expected = ["crash", "load by key", "retirement", "edit", "journaled change", "payment"];
     sweep(seeds().div_ceil(6), &expected, |seed| {
         simulate(Kind::Sqlite, seed, Some(&Site::on_sqlite()))
     });
@@ -253,7 +256,7 @@ fn workers_do_so_on_postgres() {
     if has_postgres {
         sweep(
             seeds().div_ceil(12),
-            &["handover", "gift", "moved client", "edit", "journaled change"],
+            &["handover", "gift", "moved client", "edit", "journaled change", "payment"],
             |seed| {
                 let mut outcome = None;
                 with_postgres(|site| outcome = Some(simulate(Kind::Postgres, seed, Some(site))));

@@ -107,7 +107,7 @@ fn an_edit_is_checked_and_exact() {
     let mut server = everstate_sql::open(shell.path("world.db").to_str().unwrap()).unwrap();
     claim(&mut *server, "ship");
     ui.set("barrel", "Purse.coins", "1").is(200, "");
-    ui.set("ship", "Purse.coins", "1").is(422, "held by the running server");
+    ui.set("ship", "Purse.coins", "1").is(422, "no server has taken the edit up");
     assert_eq!(ui.value("ship", "Purse.coins"), "50");
     drop(server);
     ui.set("ship", "Purse.coins", "9007199254740993").is(200, "");
@@ -164,4 +164,15 @@ fn a_world_file_is_read_like_a_store_and_never_edited() {
         assert_eq!(file.get(path), store.get(path));
     }
     file.set(&keys[0], "Chest.coins", "1").is(403, "world file");
+}
+
+#[test]
+fn an_edit_of_an_entity_in_play_goes_through_its_server() {
+    let shell = Shell::new();
+    let mut running = crate::live::Running::on(shell.path("world.db").to_str().unwrap());
+    running.during(|| {
+        let ui = Dashboard::start(&shell, "world.db --allow-edits");
+        ui.set("ship", "Purse.coins", "7").is(200, "");
+    });
+    assert_eq!(running.coins(), [7, 7]);
 }

@@ -13,7 +13,7 @@ use super::{
     eventually,
     town::town,
 };
-use crate::{delete::claim, shell::Shell, world_file::chests};
+use crate::{shell::Shell, world_file::chests};
 
 fn saving(key: &str) -> Checkpoint {
     let mut checkpoint = Checkpoint::default();
@@ -79,8 +79,6 @@ fn it_follows_workers_and_outlasts_the_database() {
     assert_eq!(item(&view["dots"], "key", "parrot")["colour"], east["colour"]);
     assert_ne!(item(&view["dots"], "key", "player:ada")["colour"], east["colour"]);
     assert_eq!(item(&view["chunks"], "part", "c/2/0/2")["holder"], "east");
-    claim(&mut *worker, "ship");
-    ui.set("ship", "Purse.coins", "52").is(422, "held by the worker \"east\"");
 
     server.crash();
     let status = ui.get("status");

@@ -75,7 +75,8 @@ impl Fetcher<'_> {
                 }
                 None => is_gone = true,
             }
-            is_gone |= record.container_id == GONE;
+            is_gone |=
+                record.container_id == GONE || record.scope_key == crate::record::LETTER_SCOPE;
         }
         if is_gone {
             saved_placement::displace(&mut record, "", self.geography);

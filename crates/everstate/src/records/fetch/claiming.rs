@@ -21,19 +21,19 @@ const WORTH_COUNTING: usize = 256;
 
 /// Records that are to be spawned together.
 #[derive(Debug, Default)]
-pub(super) struct Found {
-    pub(super) records: Vec<Record>,
+pub(crate) struct Found {
+    pub(crate) records: Vec<Record>,
     /// The keys to claim that have no record.
-    pub(super) vacant: Vec<String>,
+    pub(crate) vacant: Vec<String>,
     /// The keys that were skipped. Their descendants are skipped too.
-    pub(super) away: HashSet<String>,
+    pub(crate) away: HashSet<String>,
     /// The key of the carrier that these records are cargo of, if that carrier is in play.
-    pub(super) carrier: String,
-    pub(super) is_destroyed: bool,
+    pub(crate) carrier: String,
+    pub(crate) is_destroyed: bool,
 }
 
 impl Found {
-    pub(super) fn of_root(root: Record) -> Self {
+    pub(crate) fn of_root(root: Record) -> Self {
         Self { records: vec![root], ..Self::default() }
     }
 }
@@ -45,7 +45,7 @@ impl Fetcher<'_> {
     }
 
     /// Like [`claim`](Self::claim), for a caller that has more to do with the records.
-    pub(super) fn claim_records(
+    pub(crate) fn claim_records(
         &mut self,
         mut loads: Vec<Found>,
     ) -> Result<Vec<Unbatched>, StoreError> {
@@ -73,7 +73,9 @@ impl Fetcher<'_> {
 
         let mut all = Vec::new();
         for (load, candidates) in loads.iter().zip(candidates) {
-            let mut fetched = Unbatched { is_destroyed: load.is_destroyed, ..Unbatched::default() };
+            let saved_at = load.records.iter().map(|record| record.saved_at).max().unwrap_or(0);
+            let mut fetched =
+                Unbatched { is_destroyed: load.is_destroyed, saved_at, ..Unbatched::default() };
             fetched.admit(candidates, |key| match load.away.contains(key) {
                 true => Holder::Away,
                 false if key == load.carrier || missing.contains(key) => Holder::NotNeeded,

@@ -108,3 +108,14 @@ impl<'a> References<'a> {
         targets_first(slots.len(), self.found.into_iter().filter_map(edge).collect())
     }
 }
+
+/// Resolves one reference that is no part of a load.
+pub(in crate::records) fn find_target(
+    key: &Key,
+    birth: Option<Birth>,
+    exists: Exists<'_>,
+    ledger: &mut Ledger,
+    sink: &mut dyn Sink,
+) -> Option<Handle> {
+    References::new(&SavedEntities::default(), &[], exists).target(key, birth, ledger, sink)
+}

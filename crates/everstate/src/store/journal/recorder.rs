@@ -1,7 +1,7 @@
 //! Makes a point of each write: a checkpoint, a mending or an import.
 
 use super::{
-    Link, Origin, Point, PointInfo, Transaction, cells::Layouts, folding::BATCH,
+    Link, Origin, Point, PointInfo, Transaction, cells::Layouts, folding::BATCH, index::Indexer,
     piece::PieceWriter, undo::Undo,
 };
 use crate::{
@@ -20,6 +20,7 @@ pub struct Recorder {
     waiting: Vec<(String, Undo)>,
     waiting_size: usize,
     layouts: Layouts,
+    indexer: Option<Indexer>,
 }
 
 impl Recorder {
@@ -30,6 +31,7 @@ impl Recorder {
             waiting: Vec::new(),
             waiting_size: 0,
             layouts: Layouts::default(),
+            indexer: None,
         }
     }
 
@@ -47,9 +49,12 @@ impl Recorder {
         for batch in all.chunks(BATCH) {
             let stored =
                 transaction.settle(&Vec::from_iter(batch.iter().map(|(key, _)| (*key).clone())))?;
-            for &(key, after) in batch {
+            let changes = batch.iter().map(|&(key, after)| {
                 let before = stored.binary_search_by(|record| record.key.cmp(key)).ok();
-                let before = before.map(|index| &stored[index]);
+                (key, before.map(|index| &stored[index]), after)
+            });
+            self.indexer(transaction)?.follow(transaction.tables, changes.clone())?;
+            for (key, before, after) in changes {
                 if let Some(undo) = Undo::between(before, after, &mut self.layouts) {
                     self.waiting_size += size_of::<(String, Undo)>() + key.len() + undo.cells.len();
                     self.waiting.push((key.clone(), undo));
@@ -69,13 +74,22 @@ impl Recorder {
         transaction: &mut Transaction<'_>,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<Option<Point>, StoreError> {
-        self.flush(transaction)?;
         let journaled = checkpoint.and_then(|checkpoint| checkpoint.journaled.as_ref());
-        if let Some(journaled) = journaled.filter(|journaled| journaled.changed > 0) {
+        let journaled = journaled.filter(|journaled| journaled.changed > 0);
+        if let Some(journaled) = journaled {
+            self.indexer(transaction)?.follow_entry(transaction.tables, journaled)?;
+        }
+        self.flush(transaction)?;
+        if let Some(journaled) = journaled {
             let (point, writer) = (self.point(transaction)?, writer(transaction)?);
             transaction.tables.add_entry(writer, point, &journaled.entry)?;
         }
         Ok(self.point.map(|info| info.point))
+    }
+
+    fn indexer(&mut self, transaction: &mut Transaction<'_>) -> Result<&mut Indexer, StoreError> {
+        let indexer = self.indexer.take().map_or_else(|| Indexer::new(transaction.tables), Ok)?;
+        Ok(self.indexer.insert(indexer))
     }
 
     fn point(&mut self, transaction: &mut Transaction<'_>) -> Result<PointInfo, StoreError> {

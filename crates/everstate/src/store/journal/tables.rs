@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Origin, Point};
+use super::{IndexRange, IndexRow, Origin, Point};
 use crate::{
     record::{Epoch, Record},
     store::{KeyState, Select, StoreError},
@@ -143,6 +143,25 @@ pub trait Tables {
 
     /// Returns how many of the pieces there were.
     fn delete_pieces(&mut self, ids: &[i64]) -> Result<usize>;
+
+    // The index.
+
+    /// Adds rows, of which no two have the same key and field. One that is there already stays, unless `overwrites`.
+    fn put_index(&mut self, rows: &[IndexRow], overwrites: bool) -> Result;
+
+    /// Deletes all rows of these keys.
+    fn delete_index(&mut self, keys: &[String]) -> Result;
+
+    fn clear_index(&mut self) -> Result;
+
+    /// Returns the keys in a range.
+    fn find_index(&mut self, range: &IndexRange<'_>) -> Result<Vec<String>>;
+
+    /// Returns up to `count` keys that have a mark, in order.
+    fn marked(&mut self, count: usize) -> Result<Vec<String>>;
+
+    /// Waits for the transactions of other writers that are under way.
+    fn wait_for_writers(&mut self) -> Result;
 
     // Notes.
 

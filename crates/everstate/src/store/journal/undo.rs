@@ -112,6 +112,13 @@ impl Undo {
         str::from_utf8(cells.find(|(cell, _)| *cell == Cell::PARENT)?.1).ok()
     }
 
+    /// The keys that the record referred to, if that has changed.
+    pub(crate) fn targets(&self) -> Vec<String> {
+        let found = cells::cells(&self.cells).flatten().find(|&(cell, _)| cell == Cell::REFERENCES);
+        let references = found.and_then(|(_, bytes)| cells::read_references(bytes).ok());
+        references.into_iter().flatten().map(|reference| reference.key).collect()
+    }
+
     /// Blanks each reference to a forgotten key, and gives `stand_in` in place of such a parent or carrier.
     /// Returns whether there was any.
     pub(crate) fn forget(

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::store::journal::{Extent, Origin, PieceInfo, Point, PointInfo, Span};
+use crate::store::journal::{
+    Extent, IndexRange, IndexValue, Origin, PieceInfo, Point, PointInfo, Span,
+};
 
 /// A transaction works on a clone, which shares all of the bytes.
 #[derive(Debug, Clone, Default)]
@@ -12,6 +14,8 @@ pub(super) struct HistoryTables {
     pub(super) points: Vec<PointInfo>,
     pub(super) pieces: Vec<(PieceInfo, Arc<[u8]>)>,
     pub(super) notes: BTreeMap<String, Arc<[u8]>>,
+    /// The index, by key and field.
+    pub(super) index: Arc<BTreeMap<(String, String), IndexValue>>,
     last_piece: i64,
 }
 
@@ -26,6 +30,23 @@ impl HistoryTables {
             extent.size += bytes.len() as u64;
         }
         extents.into_values().collect()
+    }
+
+    pub(super) fn find_index(&self, range: &IndexRange<'_>) -> Vec<String> {
+        let [least, most] = range.ends.each_ref().map(|end| end.as_ref().map(IndexValue::place));
+        let of_field = self
+            .index
+            .iter()
+            .filter(|((_, field), value)| field == range.field && **value != IndexValue::default());
+        let mut found = Vec::from_iter(of_field.map(|((key, _), value)| (value.place(), key)));
+        found.retain(|(place, _)| {
+            least.is_none_or(|least| least <= *place) && most.is_none_or(|most| *place <= most)
+        });
+        found.sort_by(|one, other| one.partial_cmp(other).expect("an index has no NaN"));
+        if range.is_descending {
+            found.reverse();
+        }
+        found.into_iter().skip(range.skip).take(range.count).map(|(_, key)| key.clone()).collect()
     }
 
     pub(super) fn add_point(&mut self, origin: Origin, at: i64) -> PointInfo {

@@ -8,7 +8,8 @@ use crate::{
     store::{
         Claim, KeyState, Select, Stamp, StoreError,
         journal::{
-            Extent, Folded, Holding, Link, Origin, PieceInfo, Point, PointInfo, Span, Tables,
+            Extent, Folded, Holding, IndexRange, IndexRow, Link, Origin, PieceInfo, Point,
+            PointInfo, Span, Tables,
         },
     },
 };
@@ -252,6 +253,46 @@ impl Tables for Draft<'_> {
             .pieces
             .extract_if(.., |(piece, _)| ids.contains(&piece.id))
             .count())
+    }
+
+    fn put_index(&mut self, rows: &[IndexRow], overwrites: bool) -> Result {
+        for IndexRow { key, field, value } in rows.iter().cloned() {
+            let stored = Arc::make_mut(&mut self.history.to_mut().index)
+                .entry((key, field))
+                .or_insert(value.clone());
+            if overwrites {
+                *stored = value;
+            }
+        }
+        Ok(())
+    }
+
+    fn delete_index(&mut self, keys: &[String]) -> Result {
+        for key in keys {
+            let own = (key.clone(), String::new())..(format!("{key}\0"), String::new());
+            Arc::make_mut(&mut self.history.to_mut().index)
+                .extract_if(own, |_, _| true)
+                .for_each(drop);
+        }
+        Ok(())
+    }
+
+    fn clear_index(&mut self) -> Result {
+        self.history.to_mut().index = Arc::default();
+        Ok(())
+    }
+
+    fn find_index(&mut self, range: &IndexRange<'_>) -> Result<Vec<String>> {
+        Ok(self.history.find_index(range))
+    }
+
+    fn marked(&mut self, count: usize) -> Result<Vec<String>> {
+        let marks = self.history.index.keys().filter(|(_, field)| field.is_empty());
+        Ok(marks.take(count).map(|(key, _)| key.clone()).collect())
+    }
+
+    fn wait_for_writers(&mut self) -> Result {
+        Ok(())
     }
 
     fn lock_notes(&mut self) -> Result {

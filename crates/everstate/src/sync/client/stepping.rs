@@ -94,6 +94,7 @@ impl<'a> Stepping<'a> {
         else {
             return;
         };
+        channel.note_rollbacks(self.replica.predictor.stats().rollbacks);
         let (history, tables) = (&self.replica.predictor.inputs, &ledger.tables);
         let Some((_, newest)) = history.unacknowledged().last() else {
             return;

@@ -255,6 +255,7 @@ impl Server {
             client: peer.client.number(),
             value_size: self.limits.client_value_size,
             byte_rate: self.limits.client_byte_rate,
+            clock_offset: self.clock_offset,
         };
         peer.channel.send_piece(&mut *self.transport, &welcome.write());
         (peer.stage, peer.channel.peer_token) = (Stage::AwaitingLogin, Some(token));

@@ -93,7 +93,8 @@ fn serial_of(record: &Record) -> Option<u32> {
 }
 
 fn coins_in(record: &Record) -> u32 {
-    number(record, "Chest.coins").or(number(record, "Treasury.coins")).unwrap_or(0)
+    let entries = ["Chest.coins", "Treasury.coins", "Payment.coins"];
+    entries.into_iter().find_map(|entry| number(record, entry)).unwrap_or(0)
 }
 
 fn anchor_key(record: &Record) -> &String {
@@ -128,7 +129,14 @@ impl Books {
 
     /// The name of a record, for a person to read.
     pub(super) fn name(&self, key: &str) -> String {
-        self.records.get(key).and_then(tag_of).map_or(key.to_owned(), |tag| format!("#{tag}"))
+        match self.records.get(key).and_then(tag_of) {
+            Some(tag) => format!("#{tag}"),
+            // A letter's key ends in a serial.
+            None if key.starts_with("everstate:letter:") => {
+                format!("letter {}", &key[key.len() - 12..])
+            }
+            None => key.to_owned(),
+        }
     }
 
     pub(super) fn audit_claim(&mut self, writer: Writer, key: &str, epoch: Epoch) {

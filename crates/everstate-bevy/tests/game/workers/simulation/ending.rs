@@ -193,6 +193,9 @@ impl Run<'_> {
         let coins = |&(peer, entity): &(Peer, Entity)| self.game.get::<Chest>(peer, entity).coins;
         let live = BTreeMap::from_iter(all.iter().map(|(&tag, found)| (tag, coins(found))));
         let books = self.books.lock();
+        let letter =
+            books.records.values().find(|record| number(record, "Payment.coins").is_some());
+        require(letter.is_none(), || format!("a letter waits: {letter:?}"))?;
         let saved = books.records.values();
         let saved = saved.filter_map(|record| tag_of(record).zip(number(record, "Chest.coins")));
         let saved = BTreeMap::from_iter(saved);

@@ -159,6 +159,18 @@ impl Store for Audited {
         self.store.import(records)
     }
 
+    /// A worker mends only to send letters back.
+    fn mend(&mut self, saves: &[Record], deletes: &[Record]) -> Result<(), StoreError> {
+        self.call("lost mend reply", |this, books| {
+            this.store.mend(saves, deletes)?;
+            books.note(format!("{} sends {} letters back", this.name, saves.len()));
+            let before = books.records.clone();
+            books.audit_mending(before, all_records(&mut *this.store));
+            books.note_point(&mut *this.store);
+            Ok(())
+        })
+    }
+
     fn purge(&mut self) -> Result<(), StoreError> {
         self.call("lost purge reply", |this, books| {
             this.store.purge().inspect(|()| books.audit_purge())

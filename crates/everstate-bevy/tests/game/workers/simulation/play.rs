@@ -5,8 +5,8 @@ use everstate_bevy::prelude::*;
 use fastrand::Rng;
 
 use super::{
-    books::Shared,
-    rules::{BOSSES, CAVE, CHUNKS, Name, PROPS, Treasury, body, containers, is_prop},
+    books::{Shared, tag_of},
+    rules::{BOSSES, CAVE, CHUNKS, Name, PROPS, Payment, Treasury, body, containers, is_prop},
 };
 use crate::fixture::{
     Chest, Player, Tag,
@@ -57,7 +57,8 @@ impl Turn<'_> {
     /// Says what was done, unless what was drawn is not possible.
     fn act(&mut self) -> Option<String> {
         match self.random.usize(..100) {
-            0..18 => self.trade(),
+            0..10 => self.trade(),
+            10..18 => self.post(),
             18..22 => self.pay_taxes(),
             22..38 => self.walk(),
             38..46 => self.turn_back(),
@@ -131,6 +132,22 @@ impl Turn<'_> {
             self.world.resource::<Everstate>().checkpoint();
         }
         Some(format!("moves ${coins} from #{} to #{}", self.tag(from), self.tag(to)))
+    }
+
+    /// To any saved entity, wherever that is, or to a key that may have none.
+    fn post(&mut self) -> Option<String> {
+        let from = self.pick(|this, entity| !this.is_prop(entity))?;
+        let books = self.books.lock();
+        let saved =
+            books.records.values().filter_map(|record| Some((tag_of(record)?, &*record.key)));
+        let others = BOSSES.into_iter().chain([("nobody", 0)]).map(|(key, tag)| (tag, key));
+        let mut all = Vec::from_iter(saved.filter(|&(tag, _)| !is_prop(tag)).chain(others));
+        all.sort_unstable();
+        let (tag, key) = self.random.choice(all).map(|(tag, key)| (tag, key.to_owned()))?;
+        drop(books);
+        let coins = self.withdraw(from);
+        self.world.commands().entity(from).post(key, Payment { coins });
+        Some(format!("posts ${coins} from #{} to #{tag}", self.tag(from)))
     }
 
     fn pay_taxes(&mut self) -> Option<String> {

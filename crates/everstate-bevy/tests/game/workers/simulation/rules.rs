@@ -43,6 +43,11 @@ pub(super) struct Treasury {
     pub(super) coins: u32,
 }
 
+#[derive(Letter, Default)]
+pub(super) struct Payment {
+    pub(super) coins: u32,
+}
+
 /// What the journal calls an app.
 #[derive(Resource, Default)]
 pub(super) struct Name(pub(super) String);
@@ -77,6 +82,7 @@ pub(super) fn install(app: &mut App, books: &Shared) {
     app.add_systems(First, play::act).add_systems(Update, play::act);
     app.add_observer(found).add_observer(open).add_observer(furnish);
     app.add_observer(welcome).add_observer(try_again).add_observer(start);
+    app.track_letter::<Payment>().add_observer(receive).add_observer(take_back);
 
     app.add_observer(|on: On<WorldClosed>, mut news: ResMut<News>| news.closings.push(on.clone()));
     app.add_observer(|_: On<Drained>, mut news: ResMut<News>| news.is_drained = true);
@@ -176,6 +182,40 @@ fn try_again(on: On<LoadFailed>, books: Res<Shared>, mut commands: Commands) {
         (LoadError::Elsewhere(_) | LoadError::Disconnected | LoadError::NotOpen, _) => {}
         (error, Some(_)) => books.breach(format!("{} cannot be loaded: {error}", on.key)),
         (_, None) => {}
+    }
+}
+
+/// A recipient sends a part of some payments back.
+fn receive(
+    on: On<Delivered<Payment>>,
+    (books, name): (Res<Shared>, Res<Name>),
+    mut chests: Query<(&Tag, &mut Chest)>,
+    mut commands: Commands,
+) {
+    let (Tag(tag), mut chest) =
+        chests.get_mut(on.entity).map(|(&tag, chest)| (tag, chest)).unwrap();
+    let (mut books, mut coins) = (books.lock(), on.letter.coins);
+    books.count("payment");
+    books.note(format!("{} pays ${coins} to #{tag}", name.0));
+    if let Some(sender) = on.from.as_ref().filter(|_| coins % 2 == 1 && coins > 4) {
+        commands.entity(on.entity).post(sender, Payment { coins: coins / 4 });
+        coins -= coins / 4;
+    }
+    chest.coins += coins;
+}
+
+fn take_back(
+    on: On<Returned<Payment>>,
+    (books, name): (Res<Shared>, Res<Name>),
+    mut chests: Query<&mut Chest>,
+    mut treasury: ResMut<Treasury>,
+) {
+    let (mut books, coins) = (books.lock(), on.letter.coins);
+    books.count(if on.sender.is_some() { "returned payment" } else { "unclaimed payment" });
+    books.note(format!("{} takes ${coins} back: {}", name.0, on.cause));
+    match on.sender {
+        Some(sender) => chests.get_mut(sender).unwrap().coins += coins,
+        None => treasury.coins += coins,
     }
 }
 

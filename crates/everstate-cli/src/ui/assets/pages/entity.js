@@ -89,7 +89,7 @@ export default function page(root, params, signal) {
     });
     const markers = components.filter((name) => !entries.some((it) => it.name.split(/[.#]/)[0] === name));
     return h("section.card.values", {},
-      h("h2", {}, "Values", readOnly ? h("small", {}, `Read only: ${readOnly}`) : entity.presence?.isHeld && h("small", {}, "An edit is refused while the entity is in play")),
+      h("h2", {}, "Values", readOnly ? h("small", {}, `Read only: ${readOnly}`) : entity.presence?.isHeld && h("small", {}, "An edit goes through the server that has the entity")),
       faults.map(fault),
       rows.length ? table(["Entry", "Value", "Size#", "#"], rows) : !faults.length && h("p.faint", {}, "It has no saved values."),
       entryCount > entries.length && h("p.faint", {}, `${count(entryCount - entries.length)} more entries; use \`everstate show\``),

@@ -72,7 +72,7 @@ fn is_tidy(shell: &Shell, store: &str) -> bool {
 
 #[test]
 fn an_entity_in_play_is_edited_by_its_server() {
-    on_each_store("", |shell, store| {
+    on_each_store(r#"{"key":"anchor"}"#, |shell, store| {
         let mut running = Running::on(store);
         running.during(|| {
             shell.fails(&format!("set {store} ship Purse.coins 7"), 1, "or add --live");
@@ -97,7 +97,7 @@ fn an_entity_in_play_is_edited_by_its_server() {
 
 #[test]
 fn an_edit_does_not_overwrite_what_the_game_has_changed_since() {
-    on_each_store("", |shell, store| {
+    on_each_store(r#"{"key":"anchor"}"#, |shell, store| {
         let mut running = Running::on(store);
         running.wallet(running.peers[0]).coins = 51;
         thread::scope(|scope| {

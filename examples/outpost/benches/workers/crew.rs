@@ -90,7 +90,7 @@ impl Crew {
     pub(crate) fn settle(&self) {
         wait_for("the workers to share the map", || {
             let has_share =
-                |name| self.last_on(name, Kind::Loaded).len() >= Land::CHUNKS / NAMES.len();
+                |name| self.last_on(name, Kind::Loaded).len() >= Land::CHUNKS / NAMES.len() / 2;
             let recent = self.log.since(now() - CALM);
             let is_calm =
                 !recent.iter().any(|entry| matches!(entry.kind, Kind::Loaded | Kind::Unloaded));

@@ -22,12 +22,12 @@ pub(super) fn plugin(app: &mut App) {
         .add_observer(note_return);
 }
 
-/// Whether a server has its part of the map in play. A lone server needs all of it. One of several workers
-/// needs half of an even share, which it gets however the rest is divided.
+/// Whether a server has its part of the map in play. A lone server needs all of it. One of several workers needs a
+/// chunk, since its share depends on how fast it is.
 pub(super) fn has_its_share(everstate: &Everstate) -> bool {
     match everstate.workers().len() {
         0 | 1 => chunks_here(everstate) == Land::CHUNKS,
-        workers => chunks_here(everstate) >= Land::CHUNKS / workers / 2,
+        _ => chunks_here(everstate) > 0,
     }
 }
 

@@ -65,7 +65,7 @@ impl Cluster {
         rows.map(|(container, name)| (container.to_owned(), name.to_owned())).collect()
     }
 
-    /// Waits until these workers, and no others, have the root and the chunks evenly between them,
+    /// Waits until these workers, and no others, have the root and the chunks between them,
     /// and each chunk's holder has saved coins moving there.
     #[track_caller]
     pub(crate) fn wait_until_shared_by(&self, names: &[&str]) {
@@ -86,7 +86,7 @@ impl Cluster {
             let loads =
                 names.iter().map(|name| holders.values().filter(|holder| holder == name).count());
             let is_shared = loads.clone().sum::<usize>() == chunks.len() + 1
-                && loads.clone().all(|load| load >= chunks.len() / names.len());
+                && loads.clone().all(|load| load > 1);
             (is_shared && BTreeSet::from_iter(busy).into_iter().eq(&chunks)).then_some(())
         });
     }

@@ -58,10 +58,13 @@ fn a_new_world_has_a_million_coins_for_any_number_of_settlers() {
 
 #[test]
 fn the_seed_decides_the_map() {
+    let entries = |record: &Record| {
+        let entry = |name| everstate_bevy::blob::entry(&record.state, name).unwrap().to_vec();
+        ["Village.name", "Position.x", "Position.y", "Tally.chests"].map(entry)
+    };
     let villages = |seed| {
         let save = new_world(&["--seed", seed, "--settlers", "0"]);
-        let mut states: Vec<_> =
-            save.with_entry("Village.name").map(|record| record.state.clone()).collect();
+        let mut states: Vec<_> = save.with_entry("Village.name").map(entries).collect();
         states.sort();
         states
     };

@@ -155,8 +155,8 @@ fn commits(url: &str, mut peer: impl Peer, records: usize) -> Result<Samples, Fa
         samples.push(Figures { everstate, peer: milliseconds(start.elapsed()) });
     }
     let source = Snapshot::of(server.world())?;
-    close(server)?;
     check_states(url, &mut peer)?;
+    close(server)?;
     let (mut server, _) = Server::open(Shape::Flat, WorldSetup::server().store(url))?;
     load(&mut server, &containers(Shape::Flat, records))?;
     source.check(server.world())?;

@@ -186,8 +186,8 @@ fn peer_cost(ground: Ground<'_>, mut peer: impl Peer, records: usize) -> Result<
         cost = cost.plus(ground.own_cost(true)?, 1.0);
     }
     cost = cost.plus(ground.database_cost()?, 1.0);
-    close(server)?;
-    super::check_states(&url, &mut peer).map(|()| cost)
+    super::check_states(&url, &mut peer)?;
+    close(server).map(|()| cost)
 }
 
 /// Counts the commits, the fold at the close, and the thinning that their points are due for ten minutes later.

@@ -19,11 +19,11 @@ pub struct Player {
     #[persist]
     #[sync]
     pub name: String,
-    /// All the coins that they have ever taken.
+    /// All the coins that they have ever taken, or had by post.
     #[persist]
     #[sync(event = Took(old, new))]
     pub taken: u64,
-    /// All the coins that they have ever given.
+    /// All the coins that they have ever given or posted.
     #[persist]
     #[sync(event = Gave(old, new))]
     pub given: u64,

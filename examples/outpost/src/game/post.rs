@@ -35,13 +35,18 @@ fn tell(commands: &mut Commands, owner: Option<&Owner>, text: String) {
     }
 }
 
-pub(super) fn send(pay: On<Pay>, mut purses: Query<(&mut Purse, &Owner)>, mut commands: Commands) {
-    let Ok((mut purse, owner)) = purses.get_mut(pay.entity) else { return };
+pub(super) fn send(
+    pay: On<Pay>,
+    mut purses: Query<(&mut Purse, &mut Player, &Owner)>,
+    mut commands: Commands,
+) {
+    let Ok((mut purse, mut player, owner)) = purses.get_mut(pay.entity) else { return };
     let (coins, name) = pay.words.trim().split_once(char::is_whitespace).unwrap_or_default();
     let text = match (coins.parse::<u32>(), name.trim()) {
         (Ok(coins), _) if coins > purse.coins() => format!("You have only {} coins", purse.coins()),
         (Ok(coins @ 1..), name) if check_name(name).is_ok() => {
             commands.entity(pay.entity).post(format!("{KEY_PREFIX}{name}"), purse.withdraw(coins));
+            player.given += u64::from(coins);
             format!("{coins} coins are on their way to {name}")
         }
         _ => "To send coins, type /pay COINS NAME, as in /pay 50 ada".to_owned(),
@@ -52,11 +57,12 @@ pub(super) fn send(pay: On<Pay>, mut purses: Query<(&mut Purse, &Owner)>, mut co
 /// An offline player is here for this observer alone, and has no owner.
 pub(super) fn receive(
     delivered: On<Delivered<Payment>>,
-    mut purses: Query<(&mut Purse, Option<&Owner>), With<Player>>,
+    mut purses: Query<(&mut Purse, &mut Player, Option<&Owner>)>,
     mut commands: Commands,
 ) {
-    let Ok((mut purse, owner)) = purses.get_mut(delivered.entity) else { return };
+    let Ok((mut purse, mut player, owner)) = purses.get_mut(delivered.entity) else { return };
     purse.deposit(&delivered.letter);
+    player.taken += u64::from(delivered.letter.coins);
     let text = format!(
         "{} has sent you {} coins",
         name(delivered.from.as_deref()),
@@ -67,14 +73,17 @@ pub(super) fn receive(
 
 pub(super) fn take_back(
     returned: On<Returned<Payment>>,
-    mut purses: Query<(&mut Purse, Option<&Owner>)>,
+    mut purses: Query<(&mut Purse, &mut Player, Option<&Owner>)>,
     mut commands: Commands,
 ) {
     // Only an operator deletes a player, and their coins go with them.
-    let Some(Ok((mut purse, owner))) = returned.sender.map(|sender| purses.get_mut(sender)) else {
+    let Some(Ok((mut purse, mut player, owner))) =
+        returned.sender.map(|sender| purses.get_mut(sender))
+    else {
         return;
     };
     purse.deposit(&returned.letter);
+    player.taken += u64::from(returned.letter.coins);
     let (coins, name) = (returned.letter.coins, name(Some(&returned.to)));
     let text = match &returned.cause {
         ReturnCause::NotFound => format!("{coins} coins are back: nobody is called {name}"),

@@ -14,7 +14,7 @@ use tempfile::{TempDir, tempdir};
 
 use crate::{
     crashes::assert_follows,
-    process::{Endpoint, Process, eventually, join, serve},
+    process::{Endpoint, Process, eventually, join, outpost},
     save::{self, MILLION, Save},
 };
 
@@ -38,13 +38,27 @@ impl Cluster {
     }
 
     pub(crate) fn worker(&self, name: &str, args: &[&str]) -> Process {
+        self.worker_at("127.0.0.1:0", name, args)
+    }
+
+    pub(crate) fn worker_at(&self, address: &str, name: &str, args: &[&str]) -> Process {
         let url = self.database.url();
         let own = ["--store", &url, "--worker", name, "--lease", self.lease, "--settlers", "72"];
-        serve(self.folder.path(), &[&own, args].concat())
+        Process::start(
+            outpost(self.folder.path(), &["serve", "--listen", address]).args(own).args(args),
+        )
     }
 
     pub(crate) fn bot(&self, server: &Endpoint, name: &str) -> Process {
-        join(self.folder.path(), server, &["--bot", "--name", name, "--reconnect", "600"])
+        self.bot_with(server, name, &[])
+    }
+
+    pub(crate) fn bot_with(&self, server: &Endpoint, name: &str, args: &[&str]) -> Process {
+        join(
+            self.folder.path(),
+            server,
+            &[&["--bot", "--name", name, "--reconnect", "600"], args].concat(),
+        )
     }
 
     #[track_caller]

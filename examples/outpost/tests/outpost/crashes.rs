@@ -134,7 +134,7 @@ fn a_busy_world_carries_on_from_every_crash_with_all_of_its_coins() {
 #[track_caller]
 pub(crate) fn assert_follows(later: &Save, earlier: &Save) {
     assert_eq!(later.unowned(), earlier.unowned());
-    for (key, record) in &earlier.0 {
+    for (key, record) in earlier.0.iter().filter(|(key, _)| !key.starts_with("everstate:letter:")) {
         assert!(later.0[key].version >= record.version, "{key} has gone back");
     }
     for name in later.players() {

@@ -2,7 +2,9 @@
 
 mod bots;
 mod disk;
+mod front;
 mod sizes;
+mod workers;
 
 use std::{
     collections::BTreeMap,
@@ -48,14 +50,17 @@ enum Fault {
 #[ignore = "it takes half an hour and mounts a tmpfs: see docs/outpost.md"]
 fn no_coin_is_lost_and_sizes_level_off() {
     use Fault::*;
-    let seconds =
-        env::var("OUTPOST_SOAK_SECONDS").map_or(1800, |text| text.parse().expect("a number"));
-    let length = Duration::from_secs(seconds);
+    let length = length(1800);
     let mut soak = Soak::begin();
     soak.go_through([Kill, Kill, KillTwice, KillOnFullDisk, StartOnFullDisk, CutLink], length / 2);
     // One server lives through all of this, so that a leak can show.
     soak.go_through([FullDisk, CutLink], length / 2);
     soak.end();
+}
+
+fn length(usual_seconds: u64) -> Duration {
+    let seconds = env::var("OUTPOST_SOAK_SECONDS").map(|text| text.parse().expect("a number"));
+    Duration::from_secs(seconds.unwrap_or(usual_seconds))
 }
 
 struct Soak {
@@ -79,7 +84,7 @@ struct Soak {
 
 impl Soak {
     fn begin() -> Self {
-        let (mut rng, disk, start) = (rng(), Disk::mount(), Instant::now());
+        let (mut rng, disk, start) = (rng(), Disk::mount("32m"), Instant::now());
         let server = serve(disk.path(), &["--settlers", SETTLERS]);
         let endpoint = server.listening();
         let mut soak = Self {
@@ -91,7 +96,7 @@ impl Soak {
             rng,
             save: Save::audited(disk.path()),
             audits: 1,
-            history: History::new(),
+            history: History::new(sizes::SQLITE_SLACK),
             recoveries: BTreeMap::new(),
             disk,
         };

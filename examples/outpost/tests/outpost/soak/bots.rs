@@ -25,9 +25,9 @@ const PATH: Path = Path {
     buffer: Duration::from_millis(100),
 };
 /// The share of packets that is lost, each way.
-const LOSS: f32 = 0.05;
+pub(super) const LOSS: f32 = 0.05;
 /// The most that a packet is held up, each way. It is over a tick, so packets overtake each other.
-const JITTER: Duration = Duration::from_millis(60);
+pub(super) const JITTER: Duration = Duration::from_millis(60);
 
 /// What the bots' links have in common.
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, ErrorKind},
+    os::unix::fs::{MetadataExt, chown},
     path::Path,
     process::Command,
 };
@@ -15,9 +16,9 @@ const FILLER: &str = "filler";
 pub(super) struct Disk(TempDir);
 
 impl Disk {
-    pub(super) fn mount() -> Self {
+    pub(super) fn mount(size: &str) -> Self {
         let folder = tempdir().unwrap();
-        let tmpfs = ["-t", "tmpfs", "-o", "size=32m", "outpost-soak"];
+        let tmpfs = ["-t", "tmpfs", "-o", &format!("size={size}"), "outpost-soak"];
         let status = Command::new("mount").args(tmpfs).arg(folder.path()).status().unwrap();
         assert!(status.success(), "cannot mount a tmpfs: run this as root, or under `unshare -rm`");
         Self(folder)
@@ -25,6 +26,12 @@ impl Disk {
 
     pub(super) fn path(&self) -> &Path {
         self.0.path()
+    }
+
+    /// PostgreSQL uses only a folder that its own account has to itself.
+    pub(super) fn give_to_owner_of(&self, other: &Path) {
+        let owner = fs::metadata(other).unwrap();
+        chown(self.path(), Some(owner.uid()), Some(owner.gid())).unwrap();
     }
 
     pub(super) fn fill(&self) {

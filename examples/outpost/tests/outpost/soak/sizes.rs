@@ -8,14 +8,14 @@ const ROWS: usize = 15;
 
 /// How far each may rise and still be level, in KiB. The log keeps the greatest length that it has had,
 /// and gains a checkpoint whenever a read is in the way of its starting over.
-const SLACK: Sizes = Sizes { memory: 512, database: 16, log: 512 };
+pub(super) const SQLITE_SLACK: Sizes = Sizes { memory: 512, database: 16, log: 512 };
 
 /// In KiB.
 #[derive(Debug, Clone, Copy)]
-struct Sizes {
-    memory: u64,
-    database: u64,
-    log: u64,
+pub(super) struct Sizes {
+    pub(super) memory: u64,
+    pub(super) database: u64,
+    pub(super) log: u64,
 }
 
 struct Sample {
@@ -27,20 +27,29 @@ struct Sample {
 
 pub(super) struct History {
     start: Instant,
+    slack: Sizes,
     samples: Vec<Sample>,
 }
 
+/// In KiB.
+pub(super) fn resident_memory(process: &Process) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.child.0.id())).unwrap();
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    resident.trim_end_matches("kB").trim().parse().unwrap()
+}
+
 impl History {
-    pub(super) fn new() -> Self {
-        Self { start: Instant::now(), samples: Vec::new() }
+    pub(super) fn new(slack: Sizes) -> Self {
+        Self { start: Instant::now(), slack, samples: Vec::new() }
     }
 
     pub(super) fn sample(&mut self, process: &Process, server: u32, folder: &Path) {
-        let status = fs::read_to_string(format!("/proc/{}/status", process.child.0.id())).unwrap();
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        let memory = resident.trim_end_matches("kB").trim().parse().unwrap();
         let size = |name| fs::metadata(folder.join(name)).unwrap().len() / 1024;
-        let sizes = Sizes { memory, database: size("outpost.db"), log: size("outpost.db-wal") };
+        let (database, log) = (size("outpost.db"), size("outpost.db-wal"));
+        self.push(server, Sizes { memory: resident_memory(process), database, log });
+    }
+
+    pub(super) fn push(&mut self, server: u32, sizes: Sizes) {
         self.samples.push(Sample { second: self.start.elapsed().as_secs(), server, sizes });
     }
 
@@ -65,7 +74,7 @@ impl History {
                 let sizes = samples[from..][..quarter].iter().map(|sample| size(sample.sizes));
                 *Vec::from_iter(sizes).select_nth_unstable(quarter / 2).1
             });
-            let (since, slack) = (samples[0].second, size(SLACK));
+            let (since, slack) = (samples[0].second, size(self.slack));
             println!(
                 "{name} since second {since}: a median of {early} KiB in the second quarter and \
                  {late} in the last, where {slack} more are allowed"
@@ -86,7 +95,8 @@ fn a_slow_leak_is_told_from_warming_up() {
     let still_growing = |sizes: fn(u64) -> Sizes| {
         let sample =
             |second| Sample { second, server: (second / 900) as u32, sizes: sizes(second) };
-        History { samples: (0..1800).map(sample).collect(), ..History::new() }.still_growing()
+        History { samples: (0..1800).map(sample).collect(), ..History::new(SQLITE_SLACK) }
+            .still_growing()
     };
     fn warming(second: u64) -> Sizes {
         let age = (second % 900).min(200);

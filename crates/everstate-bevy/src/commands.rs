@@ -170,6 +170,11 @@ pub trait EverstateEntityCommands: sealed::Sealed {
     /// [`Returned`](crate::letters::Returned) follows, even after a crash.
     fn post<L: Letter<Bevy>>(&mut self, to: impl Into<Recipient>, letter: L) -> &mut Self;
 
+    /// Sends this persistent entity with its descendants to another, wherever that is, as a [letter](crate::letters) goes. It
+    /// leaves at the next tick, and then hangs from the recipient by the relationship that it has now, or else as a child.
+    /// If there is no such recipient, it comes back to what it has hung from.
+    fn send_to(&mut self, to: impl Into<Recipient>) -> &mut Self;
+
     /// Makes clients skip interpolation, and jump to the values that the entity's interpolated fields have
     /// at the next tick. A client can call this for an entity that it owns.
     fn teleport(&mut self) -> &mut Self;
@@ -388,6 +393,14 @@ impl EverstateEntityCommands for EntityCommands<'_> {
         let (sender, to) = (self.id(), to.into());
         queue_work(&mut self.commands(), move |world| {
             frame::letters::post(world, Some(sender), to, letter)
+        });
+        self
+    }
+
+    fn send_to(&mut self, to: impl Into<Recipient>) -> &mut Self {
+        let (entity, to) = (self.id(), to.into());
+        queue_work(&mut self.commands(), move |world| {
+            frame::letters::send_entity(world, entity, &to)
         });
         self
     }

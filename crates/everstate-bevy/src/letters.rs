@@ -99,7 +99,7 @@ pub(crate) struct LetterFns {
     /// Whether something observes deliveries, and whether something observes returns.
     pub(crate) are_observed: fn(&World) -> [bool; 2],
     pub(crate) deliver: fn(&mut World, Box<dyn Any>, Entity, Option<String>),
-    pub(crate) bring_back: fn(&mut World, Box<dyn Any>, Option<Entity>, String),
+    pub(crate) bring_back: fn(&mut World, Box<dyn Any>, Option<Entity>, String, ReturnCause),
 }
 
 impl LetterFns {
@@ -115,13 +115,8 @@ impl LetterFns {
             deliver: |world, letter, entity, from| {
                 world.trigger(Delivered::<L> { entity, from, letter: unbox(letter) })
             },
-            bring_back: |world, letter, sender, to| {
-                world.trigger(Returned::<L> {
-                    sender,
-                    to,
-                    letter: unbox(letter),
-                    cause: ReturnCause::NotFound,
-                })
+            bring_back: |world, letter, sender, to, cause| {
+                world.trigger(Returned::<L> { sender, to, letter: unbox(letter), cause })
             },
         }
     }

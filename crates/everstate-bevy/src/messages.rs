@@ -36,6 +36,8 @@ pub enum To {
 pub struct FromClient<M: NetMessage<Bevy>> {
     /// The client.
     pub client: ClientId,
+    /// The entity that [`load_player`](crate::EverstateCommands::load_player) has given the client, once it is in play.
+    pub player: Option<Entity>,
     /// The message.
     pub message: M,
     /// What to pass to [`reply`](crate::EverstateCommands::reply).
@@ -117,7 +119,8 @@ impl MessageFns {
                 match received.from {
                     Some(client) => {
                         warn_if_unobserved::<M, FromClient<M>>(world, "FromClient");
-                        world.trigger(FromClient { client, message, reply_to });
+                        let player = world.resource::<crate::Everstate>().player(client);
+                        world.trigger(FromClient { client, player, message, reply_to });
                     }
                     None => {
                         // A client with no view, such as a bot, may well ignore the messages that need no reply.

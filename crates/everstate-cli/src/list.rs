@@ -95,7 +95,7 @@ fn cells(record: &Record, inspector: &mut Inspector) -> [String; 7] {
     [
         record.key.clone(),
         or_dash(&match record.prefab_name.as_str() {
-            "" => inspector.components(record).unwrap_or_default().join(","),
+            "" => crate::output::kind(inspector.components(record).unwrap_or_default()).join(","),
             prefab => prefab.to_owned(),
         }),
         or_dash(&name_of(record)),

@@ -92,3 +92,9 @@ impl Formatter for SafeJson {
         self.write_string_fragment(out, json)
     }
 }
+
+/// The components that say what kind of entity a record is, without those that only note a time.
+pub(crate) fn kind(components: &[String]) -> Vec<String> {
+    let is_time = |name: &&String| ["everstate:Birth", "everstate:LeftAt"].contains(&name.as_str());
+    components.iter().filter(|name| !is_time(name)).cloned().collect()
+}

@@ -150,7 +150,10 @@ impl Edit {
         let record = match (mended, versions) {
             (Err(error), Some((shown, edited))) if error.is::<InPlay>() => {
                 ensure!(is_live, "{error}, or add --live");
-                ensure!(self.entry != POSITION, "{error}, or set the field that has its position");
+                ensure!(
+                    self.entry != POSITION,
+                    "nothing changed: the entity is in play, so set the field that has its position, such as Transform.translation"
+                );
                 if !live::edit(store, &shown, &edited, &self.entry)? {
                     let current = mend::read(&mut *mend::open(store)?, &self.key)?;
                     let current = current.and_then(|record| self.value(&record, &mut inspector));

@@ -224,6 +224,7 @@ impl Cluster {
         let own = self.neighbours.update(&self.name, roster.workers, leases);
         leases.is_taking = !self.is_draining();
         parts.world.clock.share(self.neighbours.greatest_lead());
+        self.tick_times.note_heirs(self.neighbours.heirs().map(|(name, _)| name));
 
         let addresses = self.neighbours.addresses().chain([parts.net.address()]);
         let addresses =

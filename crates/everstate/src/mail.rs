@@ -10,7 +10,7 @@ mod envelope;
 
 pub(crate) use self::{
     collection::{Claimed, Collected, Handlers, Round, Visitor},
-    envelope::{Envelope, Kind, Party, enclose, send_back},
+    envelope::{Envelope, Kind, Party, enclose, return_cause, send_back, set_aside},
 };
 
 /// The most bytes that a letter's fields may have, together.
@@ -23,6 +23,9 @@ pub enum ReturnCause {
     /// No entity has the key, or the entity that was addressed has been deleted.
     #[error("there is no such entity")]
     NotFound,
+    /// The recipient's server panicked, hung or exited while it handled the letter, and saved nothing of that.
+    #[error("the recipient's server has failed to handle it")]
+    Failed,
     /// This many letters are waiting already, which is the limit.
     #[error("{0} letters are waiting already")]
     Full(u64),

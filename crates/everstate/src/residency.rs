@@ -372,6 +372,10 @@ impl ResidencyView<'_> {
         self.mailroom.take_collected(&mut self.context, collected);
     }
 
+    pub(crate) fn set_letter_aside(&mut self) {
+        self.mailroom.set_aside(&mut self.context);
+    }
+
     pub(crate) fn next_letter(&mut self, sink: &mut dyn Sink) -> Option<Delivery> {
         let is_retiring = self.retirements.is_busy();
         self.mailroom.next(&mut self.context, self.loads, is_retiring, sink)

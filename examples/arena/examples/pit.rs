@@ -33,15 +33,8 @@ fn found_world(_: On<NewWorld>, mut commands: Commands) {
     commands.spawn((Pit::default(), Persistent, Replicated));
 }
 
-fn dig(
-    on: On<FromClient<Dig>>,
-    everstate: Res<Everstate>,
-    mut pit: Single<&mut Pit>,
-    mut miners: Query<&mut Miner>,
-) {
-    let Some(mut miner) =
-        everstate.player(on.client).and_then(|player| miners.get_mut(player).ok())
-    else {
+fn dig(on: On<FromClient<Dig>>, mut pit: Single<&mut Pit>, mut miners: Query<&mut Miner>) {
+    let Some(mut miner) = on.player.and_then(|player| miners.get_mut(player).ok()) else {
         return;
     };
     pit.depth += 1;

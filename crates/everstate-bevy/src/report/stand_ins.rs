@@ -4,13 +4,14 @@ use bevy_ecs::{
     component::ComponentId, entity::EntityHashSet, prelude::*, relationship::RelationshipAccessor,
     world::DeferredWorld,
 };
+use everstate::session;
 
 use super::Reporter;
 use crate::{
     Absent, Detached, Everstate, Persistent, Replicated,
     ecs::{
         raw,
-        relation::nearest_below,
+        relation::{Relations, nearest_below},
         shape::{ChildOrder, RelationOrder, SavedScale},
         states,
         touched::Touched,
@@ -18,6 +19,7 @@ use crate::{
     },
     engine::handle,
     markers::{Life, Vacated},
+    place::Cargo,
 };
 
 /// The stand-ins that the game has despawned, and whose entities may have to be.
@@ -145,18 +147,42 @@ pub(crate) fn forward_components(world: &mut World, reporter: &mut Reporter<'_>)
     }
 }
 
-/// Has the coming tick send the persistent children of each stand-in. While the mailbox is full they stay.
+/// The saved relationships by which an entity is a part.
+pub(crate) fn links(
+    world: &World,
+    entity: Entity,
+    tracked_id: impl Fn(ComponentId) -> Option<session::ComponentId>,
+) -> Vec<session::ComponentId> {
+    let linked =
+        world.resource::<Relations>().0.iter().filter(|own| own.relation.is_linked && own.is_saved);
+    let present = linked.filter(|own| world.entity(entity).contains_id(own.component));
+    present.filter_map(|own| tracked_id(own.component)).collect()
+}
+
+/// Has the coming tick send the persistent children and other parts of each stand-in. While the mailbox is full they stay.
 pub(crate) fn forward_children(world: &mut World, reporter: &mut Reporter<'_>) {
-    let Some((mut letters, children)) =
-        reporter.session.letters().zip(world.component_id::<Children>())
-    else {
-        return;
+    let Some(mut letters) = reporter.session.letters() else { return };
+    let (relations, children) = (world.resource::<Relations>(), world.component_id::<Children>());
+    let lists = || {
+        relations
+            .0
+            .iter()
+            .filter(|own| own.relation.is_linked && own.is_saved)
+            .map(|own| own.list)
+            .chain(children)
     };
     let is_tracked = |entity| world.get::<Life>(entity).is_some_and(|life| life.is_in_world());
-    for stand_in in stand_ins(world, |archetype| archetype.contains(children)) {
-        for child in nearest_below(world, stand_in, is_tracked) {
-            if letters.can_forward() && world.get::<Persistent>(child).is_some() {
-                letters.forward_child(handle(stand_in), handle(child));
+    for stand_in in stand_ins(world, |archetype| lists().any(|list| archetype.contains(list))) {
+        let children =
+            nearest_below(world, stand_in, is_tracked).into_iter().map(|child| (child, Vec::new()));
+        let sources = relations.linked_sources(world.entity(stand_in));
+        let parts =
+            sources.filter(|&source| is_tracked(source) && world.get::<Cargo>(source).is_none());
+        let parts =
+            parts.map(|part| (part, links(world, part, |id| reporter.shapes.tracked_id(id))));
+        for (part, links) in children.chain(parts.filter(|(_, links)| links.len() == 1)) {
+            if letters.can_forward() && world.get::<Persistent>(part).is_some() {
+                letters.forward_child(handle(stand_in), handle(part), links);
             }
         }
     }

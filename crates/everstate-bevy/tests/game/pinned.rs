@@ -1,5 +1,6 @@
 //! What each release has stored, opened as a game opens it. `pinned/README.md` has the rules.
 
+mod guild;
 mod newer;
 mod values;
 mod world;
@@ -24,6 +25,17 @@ const WORLD_FILE: &str = "world-file/v1/0.1.0.world";
 const EXPORT: &str = "export/v1/0.1.0.jsonl";
 const SCHEMA: &str = "schema/v1/0.1.0.json";
 const IDENTITY: &str = "identity/v1/0.1.0.pem";
+
+/// What a load reports of the files of release 0.1, and of later ones.
+const FIRST_NOTES: &[&str] =
+    &["Dangling Task.value", "Defaulted everstate:Audience.accounts", "displaced"];
+const NOTES: &[&str] = &["displaced"];
+
+/// The files of release 0.2, which have a guild too.
+const SQLITE_2: &str = "sqlite/v2/0.2.0.db";
+const POSTGRES_2: &str = "postgres/v2/0.2.0.sql";
+const WORLD_FILE_2: &str = "world-file/v2/0.2.0.world";
+const EXPORT_2: &str = "export/v1/0.2.0.jsonl";
 
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../pinned")
@@ -62,7 +74,7 @@ fn records(url: &str) -> Vec<Record> {
 #[test]
 fn the_sqlite_store_opens_whole() {
     let (_folder, path) = copy(SQLITE);
-    world::check(&WorldSetup::server().store(path));
+    world::check(&WorldSetup::server().store(path), FIRST_NOTES);
 }
 
 #[test]
@@ -72,7 +84,7 @@ fn the_postgresql_dump_opens_whole_for_a_server_and_for_a_worker() {
     for setup in [setup.clone(), setup.worker("south").lease(std::time::Duration::from_secs(3600))]
     {
         server.restore(&text(POSTGRES));
-        world::check(&setup);
+        world::check(&setup, FIRST_NOTES);
         server.sql("DROP SCHEMA everstate_default CASCADE");
     }
 }
@@ -84,7 +96,7 @@ fn the_world_file_opens_whole() {
     assert_eq!((&*header.metadata, &*header.thumbnail), ("The mill, day 366", &b"\x89PNG\r\n"[..]));
     assert_eq!((header.saved_at, &*header.saved_by), (1_798_543_116_729, "north"));
     assert_eq!((header.entities, header.components["Purse"]), (22, 5));
-    world::check(&WorldSetup::server().file(path));
+    world::check(&WorldSetup::server().file(path), FIRST_NOTES);
 }
 
 #[test]
@@ -92,7 +104,26 @@ fn the_export_opens_whole_once_it_is_imported() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("world.db").to_str().unwrap().to_owned();
     sql::import(&path, &mut exported(EXPORT).into_iter().map(Ok)).unwrap();
-    world::check(&WorldSetup::server().store(path));
+    world::check(&WorldSetup::server().store(path), FIRST_NOTES);
+}
+
+#[test]
+fn the_files_of_the_second_release_open_whole() {
+    let [(_first, store), (_second, file)] = [SQLITE_2, WORLD_FILE_2].map(copy);
+    let imported = store.clone() + "-imported";
+    sql::import(&imported, &mut exported(EXPORT_2).into_iter().map(Ok)).unwrap();
+    let server = Server::start().inspect(|server| server.restore(&text(POSTGRES_2)));
+    let on = WorldSetup::server;
+    let postgres = server.as_ref().map(|server| (on().store(server.url()), true));
+    for (setup, has_history) in
+        [(on().store(store), true), (on().file(file), false), (on().store(imported), false)]
+            .into_iter()
+            .chain(postgres)
+    {
+        world::check(&setup, NOTES);
+        guild::check(&setup, has_history);
+    }
+    guild::schema().assert_reads(folder().join("schema/v1/0.2.0.json"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod clock;
 mod index;
+mod items;
 mod letters;
 mod on_request;
 mod patches;
@@ -163,7 +164,7 @@ fn try_read<D: ReadData + Send + Sync>(
 }
 
 #[track_caller]
-fn read<D: ReadData + Send + Sync>(
+pub(crate) fn read<D: ReadData + Send + Sync>(
     game: &mut TestGame,
     server: Peer,
     query: ReadQuery<D>,

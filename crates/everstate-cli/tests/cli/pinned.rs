@@ -268,6 +268,27 @@ fn a_record_with_a_newer_layout_is_not_edited() {
     assert_eq!(shell.export(), before);
 }
 
+#[test]
+fn the_files_of_the_second_release_are_read_alike() {
+    let shell = Shell::new();
+    shell.write("a.db", read("sqlite/v2/0.2.0.db"));
+    shell.write("a.world", read("world-file/v2/0.2.0.world"));
+    shell.write("a.json", read("schema/v1/0.2.0.json"));
+    assert_eq!(shell.succeeds("export a.db"), text("export/v1/0.2.0.jsonl"));
+    let server = Server::start().inspect(|server| server.restore(&text("postgres/v2/0.2.0.sql")));
+    for source in ["a.db".to_owned(), "a.world".to_owned()]
+        .into_iter()
+        .chain(server.as_ref().map(Server::url))
+    {
+        shell.run(&format!("verify {source}"), 0);
+        shell.succeeds(&format!("schema check --strict {source} a.json"));
+        let guild = shell.succeeds(&format!("show {source} guild:owls --json"));
+        assert!(guild.contains(r#""Guild.gems":41"#), "{guild}");
+    }
+    let past = shell.succeeds("show a.db guild:owls --json --at founded");
+    assert!(past.contains(r#""Guild.gems":40"#), "{past}");
+}
+
 /// A line for each file, as `sha256sum` prints them.
 fn sums() -> Vec<String> {
     fn inside(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
@@ -294,7 +315,7 @@ fn no_file_has_changed() {
 #[test]
 #[ignore = "it adds this release's export and checksums to pinned/"]
 fn write_this_release() {
-    let (shell, release) = (Shell::new(), env!("CARGO_PKG_VERSION"));
+    let (shell, release) = (Shell::new(), "0.2.0");
     shell.write("a.db", read(&format!("sqlite/v2/{release}.db")));
     let path = folder().join(format!("export/v1/{release}.jsonl"));
     fs::create_dir_all(path.parent().unwrap()).unwrap();

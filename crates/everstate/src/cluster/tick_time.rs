@@ -27,6 +27,8 @@ pub(super) struct TickTimes {
     latest: VecDeque<Duration>,
     /// When each container was last given away.
     given: BTreeMap<Container, Duration>,
+    /// The workers that could take containers then.
+    heirs: Vec<String>,
     /// The time of the last gift, and the number of ticks since.
     last_gift: Option<(Duration, usize)>,
 }
@@ -49,6 +51,15 @@ impl TickTimes {
         for container in gifts {
             self.given.insert(container.clone(), now);
             self.last_gift = Some((now, 0));
+        }
+    }
+
+    /// Forgets the gifts when a worker comes or goes, since containers then come back for another reason.
+    pub(super) fn note_heirs<'h>(&mut self, heirs: impl Iterator<Item = &'h String>) {
+        let heirs = Vec::from_iter(heirs.cloned());
+        if heirs != self.heirs {
+            self.given.clear();
+            self.heirs = heirs;
         }
     }
 

@@ -18,6 +18,10 @@ const WAITING: &str = "waiting";
 const RETURNED: &str = "returned";
 const ENCLOSED: &str = "enclosed";
 
+/// The containers of the letters whose handler has ended the game: on their way back, and after it has done so again.
+const FAILED: &str = "failed";
+const STUCK: &str = "stuck";
+
 /// What the key of an operator's edit starts with. Unlike a letter, an edit is no part of the history.
 const EDIT_PREFIX: &str = "everstate:edit:";
 
@@ -83,8 +87,8 @@ pub(crate) struct Envelope {
 }
 
 impl Envelope {
-    pub(super) fn containers() -> [Container; 2] {
-        [WAITING, RETURNED].map(|id| Container::from_ids(LETTER_SCOPE, id, ""))
+    pub(super) fn containers() -> [Container; 3] {
+        [WAITING, RETURNED, FAILED].map(|id| Container::from_ids(LETTER_SCOPE, id, ""))
     }
 
     /// Returns `None` for a record of a kind that this build does not know.
@@ -99,7 +103,7 @@ impl Envelope {
             kind: Kind::NAMES.iter().find(|(_, name)| *name == record.name)?.0,
             to: party(TO).or_else(|| party(TO_KEY)),
             from: party(FROM),
-            is_returned: record.container_id == RETURNED,
+            is_returned: record.container_id != WAITING,
             posted_at: Duration::from_millis(u64::from_str_radix(time, 16).ok()?),
         })
     }
@@ -150,19 +154,54 @@ pub(super) fn group_of(key: &str) -> &str {
 
 /// Readdresses a letter whose recipient is gone: to its sender, and if that is gone too, to nobody.
 pub(crate) fn send_back(record: &mut Record) {
-    if record.container_id == RETURNED {
-        for reference in record.references.iter_mut().filter(|reference| reference.entry == FROM) {
-            (reference.key, reference.birth) = Default::default();
-        }
+    if record.container_id == WAITING {
+        return RETURNED.clone_into(&mut record.container_id);
     }
-    RETURNED.clone_into(&mut record.container_id);
+    for reference in record.references.iter_mut().filter(|reference| reference.entry == FROM) {
+        (reference.key, reference.birth) = Default::default();
+    }
 }
 
-/// Makes a family a part of the letter with this key. Its root comes first.
-pub(crate) fn enclose(family: &mut [Record], letter: &str, geography: &Places) {
+/// Keeps a letter whose handler has ended the game from doing so at every start. It goes back, unless it was on its way back.
+pub(crate) fn set_aside(record: &mut Record) {
+    let is_returned = record.container_id != WAITING;
+    let fate = if is_returned { "is kept, and not tried again" } else { "goes back to its sender" };
+    let to =
+        Envelope::of(record).and_then(|envelope| envelope.to).map(|to| to.key).unwrap_or_default();
+    tracing::error!(
+        "the game has ended while handling the letter {:?} for {to:?}, which {fate}",
+        record.key
+    );
+    (if is_returned { STUCK } else { FAILED }).clone_into(&mut record.container_id);
+}
+
+/// Why a letter that is on its way back was not delivered.
+pub(crate) fn return_cause(record: &Record) -> super::ReturnCause {
+    if record.container_id == FAILED {
+        super::ReturnCause::Failed
+    } else {
+        super::ReturnCause::NotFound
+    }
+}
+
+/// Makes a family a part of the letter with this key. Its root comes first, and its references in components for which
+/// `is_relationship` holds are to the letter meanwhile.
+pub(crate) fn enclose(
+    family: &mut [Record],
+    letter: &str,
+    is_relationship: impl Fn(&str) -> bool,
+    geography: &Places,
+) {
     let Some(root) = family.first_mut() else { return };
     displace(root, ENCLOSED, geography);
     letter.clone_into(&mut root.parent_key);
+    for reference in root
+        .references
+        .iter_mut()
+        .filter(|reference| is_relationship(crate::schema::split_entry(&reference.entry).0))
+    {
+        (reference.key, reference.birth) = (letter.to_owned(), None);
+    }
     for record in family {
         (record.scope_key, record.part_id) = (LETTER_SCOPE.to_owned(), String::new());
         if record.carrier_key.is_empty() {
@@ -180,6 +219,11 @@ pub(super) fn unpack(family: &mut [Record], letter: &str, parent: Option<&str>) 
             record.parent_key.clear();
             let anchor = if is_cargo { &mut record.carrier_key } else { &mut record.parent_key };
             parent.unwrap_or_default().clone_into(anchor);
+            for reference in
+                record.references.iter_mut().filter(|reference| reference.key == letter)
+            {
+                parent.unwrap_or_default().clone_into(&mut reference.key);
+            }
         }
     }
 }

@@ -17,7 +17,6 @@ use crate::{
     checkpoint::ContainerRelease,
     event::Event,
     ledger::{Key, Ledger, Presence, Sink, Slot},
-    mail::Party,
     place::Container,
     record::Record,
     records,
@@ -55,8 +54,8 @@ enum Cause {
     Recalled,
     /// The family has come only for its letters, and goes back to where it was.
     Visited,
-    /// The family has been given to a parent that is not here.
-    Posted(Party),
+    /// The family goes by letter to another parent.
+    Posted(super::mailroom::Enclosure),
 }
 
 /// The entities that leave only once the tick has sent its last updates to the players among them.
@@ -169,7 +168,7 @@ impl Leaving {
         let waited = self.strays_since.map(|since| world.now.saturating_sub(since));
         let is_out_of_patience = is_last || waited > Some(LEASE_PATIENCE);
         let (mut families, mut seen) = (Vec::new(), HashSet::default());
-        if !(visits.is_empty() && outbox.children().is_empty()) {
+        if !visits.is_empty() || outbox.has_enclosures() {
             world.apply_moves();
         }
         let tables = &world.ledger.tables;
@@ -193,10 +192,8 @@ impl Leaving {
                 if container == visit.container { Cause::Visited } else { Cause::Asked },
             ))
         });
-        let posted = outbox.children().iter().filter_map(|(child, parent)| {
-            let root = tables.present(*child).filter(|&slot| tables.row(slot).marks.persistent)?;
-            tables.relations(root).parent.is_none().then(|| (root, Cause::Posted(parent.clone())))
-        });
+        let posted =
+            outbox.enclosures(tables).map(|(root, enclosure)| (root, Cause::Posted(enclosure)));
         for (root, cause) in posted.chain(visited) {
             let slots = descendants(&world.ledger, root, &mut seen, |slot| {
                 tables.relations(slot).is_player
@@ -403,15 +400,21 @@ fn pack_idle(context: &mut Context<'_>, families: &[Family]) -> HashSet<Slot> {
 
 /// Makes a family's records, and leaves them where a load or the next cut finds them.
 fn put_away(context: &mut Context<'_>, family: &Family) -> Result<(), SaveError> {
-    let (root, ledger) = (family.slots[0], &context.world.ledger);
+    let (root, ledger) = (family.slots[0], &mut context.world.ledger);
+    // A source of a stand-in is to be a part by its relationship, and no child.
+    if matches!(&family.cause, Cause::Posted(enclosure) if !enclosure.relationships.is_empty())
+        && ledger.tables.holder(root).is_none()
+    {
+        ledger.placement_mut(root).is_linked = true;
+    }
     let mut records = context.persistence.encode_leavers(ledger, &family.slots)?;
     let is_handover = context.containers.is_handover(&family.container)
         && ledger.tables.holder(root).is_none()
         && !matches!(family.cause, Cause::Visited | Cause::Posted(_));
     let handovers =
         is_handover.then(|| hand_over(context.world, family, &mut records)).transpose()?;
-    if let Cause::Posted(parent) = &family.cause {
-        context.outbox.enclose(context.world, &mut records, parent);
+    if let Cause::Posted(enclosure) = &family.cause {
+        context.outbox.enclose(context.world, &mut records, enclosure);
         context.persistence.hurry();
     } else if context.containers.standing(&family.container) != Standing::Here
         || family.cause == Cause::Visited

@@ -8,6 +8,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use foldhash::HashSet;
 
 use self::deliveries::Deliveries;
+pub(super) use self::outbox::Enclosure;
 pub(crate) use self::outbox::Outbox;
 pub use self::{deliveries::Delivery, outbox::Recipient};
 use super::{containers::Stage, context::Context, loads::Loads};
@@ -43,6 +44,8 @@ pub(super) struct Mailroom {
     deliveries: Option<Deliveries>,
     /// Whether the adapter has asked for this tick's deliveries.
     has_begun: bool,
+    /// Whether there has been a tick, to which the world could go back if a handler failed.
+    has_ticked: bool,
     logged: HashSet<String>,
 }
 
@@ -148,15 +151,26 @@ impl Mailroom {
         sink: &mut dyn Sink,
     ) -> Option<Delivery> {
         // Memory answers at once, and what it has given must be used before anything else can load it.
-        if !std::mem::replace(&mut self.has_begun, true) && !context.persistence.has_store() {
+        if !std::mem::replace(&mut self.has_begun, true)
+            && self.has_ticked
+            && !context.persistence.has_store()
+        {
             self.look(context, loads);
         }
         self.deliveries.as_mut()?.next(context, &self.handlers, is_retiring, sink)
     }
 
+    /// Sets aside the letter that the game was handling when it ended, if any. The world is back at its last tick.
+    pub(super) fn set_aside(&mut self, context: &mut Context<'_>) {
+        if let Some(mut letter) = self.deliveries.as_mut().and_then(Deliveries::take_in_hand) {
+            crate::mail::set_aside(&mut letter);
+            context.persistence.post(context.world, letter);
+        }
+    }
+
     /// Gives back what this tick has not delivered, since its recipients may now leave.
     pub(super) fn end_deliveries(&mut self, context: &mut Context<'_>, sink: &mut dyn Sink) {
-        self.has_begun = false;
+        (self.has_begun, self.has_ticked) = (false, true);
         if self.deliveries.take().is_some_and(|deliveries| deliveries.end(context, sink)) {
             (self.next_pass, self.has_progressed) = (Duration::ZERO, true);
         }

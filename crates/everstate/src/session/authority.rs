@@ -514,6 +514,7 @@ impl Authority {
         if world.is_open() {
             world.now = now;
             self.persistence.rewind(&mut world.ledger);
+            self.residency_in(world).set_letter_aside();
             self.save_and_leave(world, &[]);
         }
         // A browser finishes the save by itself.

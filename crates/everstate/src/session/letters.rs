@@ -127,15 +127,37 @@ impl<'a, E> Letters<'a, E> {
         true
     }
 
-    /// Has the coming tick send a persistent entity that has no parent here, with its descendants, to become a child
-    /// of the entity that a stand-in stands for. A player and a scene entity stay.
-    pub fn forward_child(&mut self, stand_in: Handle, child: Handle) {
-        let tables = &self.world.ledger.tables;
-        let may_leave =
-            |&slot: &_| !tables.relations(slot).is_player && tables.placement(slot).scene_id == 0;
-        if let Some((to, _)) = self.absent(stand_in).zip(tables.present(child).filter(may_leave)) {
-            self.authority.residency.outbox_mut().forward_child(child, to);
+    /// Like [`send_entity`](Self::send_entity), for an entity that hangs from a stand-in and has no parent here.
+    pub fn forward_child(
+        &mut self,
+        stand_in: Handle,
+        child: Handle,
+        relationships: Vec<ComponentId>,
+    ) {
+        if let Some(to) = self.absent(stand_in) {
+            self.authority.residency.outbox_mut().forward_child(child, to, relationships);
         }
+    }
+
+    /// Has the coming tick send a persistent entity with its descendants to hang from another, wherever that is. Its
+    /// components `relationships` will name that one. If there is none, it comes back to its present parent. A player
+    /// and a scene entity stay.
+    ///
+    /// # Errors
+    ///
+    /// Fails, and sends nothing, if no entity can have the key, or too many letters wait.
+    pub fn send_entity(
+        &mut self,
+        entity: Handle,
+        to: &Recipient,
+        relationships: Vec<ComponentId>,
+    ) -> Result<(), ReturnCause> {
+        self.authority.residency.outbox_mut().send_entity(
+            &self.world.ledger.tables,
+            entity,
+            to,
+            relationships,
+        )
     }
 
     /// Has the entity that a stand-in stands for despawned. Call it before the stand-in is

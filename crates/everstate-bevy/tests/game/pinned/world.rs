@@ -218,7 +218,7 @@ impl Running {
 }
 
 /// Checks the world, has this build save all of it again with a new entity, and checks it once more.
-pub(super) fn check(setup: &WorldSetup) {
+pub(super) fn check(setup: &WorldSetup, notes: &[&str]) {
     let mut running = Running::open(setup, latest);
     assert_whole(&mut running);
     running.world().spawn((Purse(77), Marker, Persistent));
@@ -232,7 +232,7 @@ pub(super) fn check(setup: &WorldSetup) {
     }
     let mut log = running.close();
     log.sort();
-    assert_eq!(log, ["Dangling Task.value", "Defaulted everstate:Audience.accounts", "displaced"]);
+    assert_eq!(log, notes);
 
     let mut running = Running::open(setup, latest);
     assert_whole(&mut running);

@@ -6,7 +6,6 @@ use bevy_app::App;
 use bevy_ecs::prelude::*;
 use everstate_bevy::{
     prelude::*,
-    quic::Identity,
     record::Record,
     sql,
     store::{Checkpoint, Claim},
@@ -142,13 +141,15 @@ fn write_store(url: &str) {
 #[ignore = "it adds this release's files to pinned/"]
 fn write_this_release() {
     let (scratch, server) = (tempfile::tempdir().unwrap(), Server::start().unwrap());
-    let [store, file, schema, identity] =
-        ["db", "world", "json", "pem"].map(|name| scratch.path().join(name));
-    write_store(store.to_str().unwrap());
-    write_store(&server.url());
-    write_world(&WorldSetup::server().file(&file).worker("north"));
-    world::schema().write(&schema).unwrap();
-    Identity::load_or_create(&identity).unwrap();
+    let [store, file, schema] = ["db", "world", "json"].map(|name| scratch.path().join(name));
+    for url in [store.to_str().unwrap(), &server.url()] {
+        write_store(url);
+        super::guild::add(&WorldSetup::server().store(url), true);
+    }
+    let on_file = WorldSetup::server().file(&file).worker("north");
+    write_world(&on_file);
+    super::guild::add(&on_file, false);
+    super::guild::schema().write(&schema).unwrap();
 
     let bytes = |path: &Path| fs::read(path).unwrap();
     for (format, extension, bytes) in [
@@ -156,9 +157,8 @@ fn write_this_release() {
         ("postgres/v2", "sql", server.dump("default").into_bytes()),
         ("world-file/v2", "world", bytes(&file)),
         ("schema/v1", "json", bytes(&schema)),
-        ("identity/v1", "pem", bytes(&identity)),
     ] {
-        let path = folder().join(format).join(format!("{}.{extension}", env!("CARGO_PKG_VERSION")));
+        let path = folder().join(format).join(format!("{}.{extension}", "0.2.0"));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let mut file = fs::File::create_new(&path).expect("a pinned file is never written again");
         std::io::Write::write_all(&mut file, &bytes).unwrap();
@@ -201,6 +201,8 @@ fn the_same_versions_are_still_written_alike() {
         database.query_row(query, [], |row| row.get::<_, String>(0)).unwrap()
     };
     assert_eq!(tables(&new), tables(&old));
+    let (_folder, latest) = super::copy(super::SQLITE_2);
+    assert_eq!(tables(&new), tables(&latest.into()));
     let own = |schema: &str| {
         let mut schema: serde_json::Value = serde_json::from_str(schema).unwrap();
         let components = schema["components"].as_array_mut().unwrap();

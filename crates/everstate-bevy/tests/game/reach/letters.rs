@@ -341,3 +341,48 @@ fn a_letter_reaches_a_key_that_is_made_in_the_same_frame() {
         assert_eq!((game.coins(server), game.take_log(server)), (5, vec![]));
     });
 }
+
+#[test]
+fn a_letter_whose_observer_panics_goes_back_and_ends_the_server_only_once_each_way() {
+    let faulty = |app: &mut App| {
+        install(app);
+        let fail = |gift: &Gift, note| {
+            if gift.note.contains(note) {
+                std::panic::resume_unwind(Box::new("a bug in the game"))
+            }
+        };
+        app.add_observer(move |on: On<Delivered<Gift>>| fail(&on.letter, "there"));
+        app.add_observer(move |on: On<Returned<Gift>>| fail(&on.letter, "back"));
+    };
+    everywhere(faulty, |game, venue| {
+        if !venue.is_lasting {
+            return;
+        }
+        let mut server = venue.serve(game);
+        visit(game, server, "alice");
+        bank(game, server, 50);
+        for (note, expected) in [("there", (1, 50)), ("there and back", (2, 40))] {
+            let (from, mut crashes) = (game.tagged(server, 0), 0);
+            send(game, server, from, "player:alice", Gift { coins: 10, note: note.into() });
+            let mut is_running = true;
+            for _ in 0..90 {
+                let step = std::panic::AssertUnwindSafe(|| match is_running {
+                    true => game.step(),
+                    false => {
+                        server = game.add();
+                        let setup = game.serving((venue.setup)());
+                        game.commands(server, |commands| commands.open_world(setup));
+                    }
+                });
+                is_running = std::panic::catch_unwind(step).is_ok();
+                if !is_running {
+                    drop(std::mem::take(game.app(server)));
+                    game.crash(server);
+                    crashes += 1;
+                }
+            }
+            assert_eq!((crashes, game.coins(server)), expected);
+            assert_eq!(chest_of(game, server, "player:alice"), Some(chest(100)));
+        }
+    });
+}

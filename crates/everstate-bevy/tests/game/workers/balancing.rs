@@ -85,3 +85,17 @@ fn a_container_that_is_most_of_the_work_is_not_passed_around() {
     let [a, b] = settle(|x| if x == 0 { 60 } else { 1 }, [300; 2]);
     assert!(a + b == 71 && a.max(b) <= 64, "{a} and {b}");
 }
+
+#[test]
+fn a_worker_that_starts_again_gets_its_share_again() {
+    let (mut game, cost) = (game_on_land(1, world(|_| 5)), Duration::from_micros(300));
+    let site = Site::in_memory(&game);
+    start(&mut game, &site, "a", cost);
+    for _ in 0..3 {
+        let b = start(&mut game, &site, "b", cost);
+        game.until(|game| tags(game, b).len() >= 20);
+        game.close(b);
+        game.crash(b);
+        game.run(90);
+    }
+}

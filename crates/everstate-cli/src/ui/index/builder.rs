@@ -175,7 +175,7 @@ impl Builder {
             self.size += ITEM_SIZE + 2 * json.len() + size_of_val(components);
             Usage {
                 id: format!("{:012x}", digest(json) >> 16),
-                components: components.to_vec(),
+                components: crate::output::kind(components),
                 records: 0,
                 bytes: 0,
                 place: Place::of(json),

@@ -31,7 +31,7 @@ pub enum Delivery {
         /// The sender's key.
         from: Option<String>,
     },
-    /// A letter has come back, since its recipient is gone.
+    /// A letter has come back.
     #[non_exhaustive]
     Returned {
         /// The type of the letter.
@@ -42,6 +42,8 @@ pub enum Delivery {
         sender: Option<Handle>,
         /// The key that the letter was for.
         to: String,
+        /// Why the letter was not delivered.
+        cause: mail::ReturnCause,
     },
     /// A stand-in for this entity was despawned, so the adapter is to despawn it as its game would.
     Despawn(Handle),
@@ -52,6 +54,8 @@ pub(super) struct Deliveries {
     visitors: Vec<Visitor>,
     letters: VecDeque<Claimed>,
     has_delivered: bool,
+    /// The letter that the game is handling.
+    in_hand: Option<crate::record::Record>,
 }
 
 impl Deliveries {
@@ -60,6 +64,7 @@ impl Deliveries {
             visitors: collected.visitors,
             letters: collected.letters.into(),
             has_delivered: false,
+            in_hand: None,
         }
     }
 
@@ -71,6 +76,7 @@ impl Deliveries {
         is_retiring: bool,
         sink: &mut dyn Sink,
     ) -> Option<Delivery> {
+        self.in_hand = None;
         for visitor in mem::take(&mut self.visitors) {
             admit(context, &visitor, !is_retiring, sink);
         }
@@ -99,11 +105,20 @@ impl Deliveries {
                 mail::send_back(&mut record);
                 context.persistence.post(context.world, record);
                 context.forget_unused(&enclosed);
-            } else if let Some(delivery) = open(context, letter, slot.flatten(), sink) {
+                continue;
+            }
+            // The engine's callbacks run during `open` too.
+            self.in_hand = Some(letter.record.clone());
+            if let Some(delivery) = open(context, letter, slot.flatten(), sink) {
                 return Some(delivery);
             }
+            self.in_hand = None;
         }
         None
+    }
+
+    pub(super) fn take_in_hand(&mut self) -> Option<crate::record::Record> {
+        self.in_hand.take()
     }
 
     /// Gives back what is left, and returns whether any letter was delivered.
@@ -207,7 +222,13 @@ fn open(
                     entity,
                     from: envelope.from.map(|party| party.key),
                 },
-                None => Delivery::Returned { id, letter, sender: entity, to },
+                None => Delivery::Returned {
+                    id,
+                    letter,
+                    sender: entity,
+                    to,
+                    cause: mail::return_cause(&record),
+                },
             });
         }
         (Kind::Despawn, _) => return entity.map(Delivery::Despawn),

@@ -9,7 +9,7 @@ use crate::{
     persistence::Persistence,
     record::{self, OWN_PREFIX, Record},
     records::{LooseComponent, StateBuilder, StateFault, name_of},
-    schema::SINGLETON_PREFIX,
+    schema::{ComponentId, SINGLETON_PREFIX},
     world_state::WorldState,
 };
 
@@ -24,7 +24,7 @@ pub enum Recipient {
 }
 
 /// A party as the game has named it. An entity that is new has no key until it has been reported.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Named {
     Known(Party),
     Entity(Handle),
@@ -33,6 +33,21 @@ enum Named {
 impl Named {
     fn of(tables: &Tables, entity: Handle) -> Self {
         Party::of(tables, entity).map_or(Self::Entity(entity), Self::Known)
+    }
+
+    fn recipient(tables: &Tables, to: &Recipient) -> Result<Self, ReturnCause> {
+        let is_valid = |key: &str| {
+            record::check_key(key).is_ok()
+                && ![OWN_PREFIX, SINGLETON_PREFIX].iter().any(|prefix| key.starts_with(prefix))
+        };
+        let named = match to {
+            Recipient::Entity(entity) => Self::of(tables, *entity),
+            Recipient::Key(key) => Self::Known(Party::by_key(key)),
+        };
+        match &named {
+            Self::Known(party) if !is_valid(&party.key) => Err(ReturnCause::NotFound),
+            _ => Ok(named),
+        }
     }
 
     fn party(self, tables: &Tables) -> Option<Party> {
@@ -51,12 +66,31 @@ struct Posted {
     components: Vec<LooseComponent>,
 }
 
+/// An entity that is to hang from another, which may not be here.
+#[derive(Debug)]
+struct Sent {
+    entity: Handle,
+    to: Named,
+    relationships: Vec<ComponentId>,
+    /// Whether the game has sent it by name. If not, it was given to a stand-in, and stays if it gets a parent here.
+    is_asked: bool,
+}
+
+/// How a family travels in a letter.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(in crate::residency) struct Enclosure {
+    to: Party,
+    /// What its root has hung from, and comes back to if the recipient is gone.
+    from: Option<Party>,
+    /// The root's components that are to name the recipient.
+    pub(in crate::residency) relationships: Vec<ComponentId>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Outbox {
     limit: u64,
     posted: Vec<Posted>,
-    /// The entities that are to become children of others, which are not here.
-    children: Vec<(Handle, Party)>,
+    children: Vec<Sent>,
     /// How many letters the mailbox had when it was last counted.
     counted: u64,
     /// How many letters each tick has posted since.
@@ -102,21 +136,10 @@ impl Outbox {
         to: &Recipient,
         letter: LooseComponent,
     ) -> Result<(), ReturnCause> {
-        let is_reserved =
-            |key: &str| key.starts_with(OWN_PREFIX) || key.starts_with(SINGLETON_PREFIX);
-        let to = match to {
-            Recipient::Entity(entity) => Named::of(tables, *entity),
-            Recipient::Key(key) => Named::Known(Party::by_key(key)),
-        };
-        match (&to, letter.size()) {
-            (Named::Known(Party { key, .. }), _)
-                if record::check_key(key).is_err() || is_reserved(key) =>
-            {
-                Err(ReturnCause::NotFound)
-            }
+        match (Named::recipient(tables, to)?, letter.size()) {
             (_, size) if size > MAX_LETTER_SIZE => Err(ReturnCause::TooLarge(size)),
             _ if self.waiting() >= self.limit => Err(ReturnCause::Full(self.limit)),
-            _ => {
+            (to, _) => {
                 let from = from.map(|sender| Named::of(tables, sender));
                 self.posted.push(Posted { kind: Kind::Letter, from, to, components: vec![letter] });
                 Ok(())
@@ -150,25 +173,66 @@ impl Outbox {
         }
     }
 
-    pub(crate) fn forward_child(&mut self, child: Handle, to: Party) {
-        self.children.push((child, to));
+    pub(crate) fn forward_child(
+        &mut self,
+        entity: Handle,
+        to: Party,
+        relationships: Vec<ComponentId>,
+    ) {
+        self.children.push(Sent { entity, to: Named::Known(to), relationships, is_asked: false });
     }
 
-    pub(in crate::residency) fn children(&self) -> &[(Handle, Party)] {
-        &self.children
+    pub(crate) fn send_entity(
+        &mut self,
+        tables: &Tables,
+        entity: Handle,
+        to: &Recipient,
+        relationships: Vec<ComponentId>,
+    ) -> Result<(), ReturnCause> {
+        let to = Named::recipient(tables, to)?;
+        if !self.can_forward() {
+            return Err(ReturnCause::Full(self.limit));
+        }
+        self.children.push(Sent { entity, to, relationships, is_asked: true });
+        Ok(())
     }
 
-    /// Makes a letter of a family that leaves for a parent that is not here, and puts that first among its records.
+    pub(in crate::residency) fn has_enclosures(&self) -> bool {
+        !self.children.is_empty()
+    }
+
+    /// The roots of the families that leave by letter at this tick. A player and a scene entity never do.
+    pub(in crate::residency) fn enclosures(
+        &self,
+        tables: &Tables,
+    ) -> impl Iterator<Item = (Slot, Enclosure)> {
+        self.children.iter().filter_map(|Sent { entity, to, relationships, is_asked }| {
+            let root = tables.present(*entity).filter(|&slot| tables.row(slot).marks.persistent)?;
+            let may_leave = !tables.relations(root).is_player
+                && tables.placement(root).scene_id == 0
+                && (*is_asked || tables.relations(root).parent.is_none());
+            let from =
+                tables.holder(root).and_then(|holder| Party::of(tables, tables.row(holder).handle));
+            let (to, relationships) = (to.clone().party(tables)?, relationships.clone());
+            may_leave.then_some((root, Enclosure { to, from, relationships }))
+        })
+    }
+
+    /// Makes a letter of a family that leaves for another parent, and puts that first among its records.
     pub(in crate::residency) fn enclose(
         &mut self,
         world: &mut WorldState,
         family: &mut Vec<Record>,
-        to: &Party,
+        enclosure: &Enclosure,
     ) {
+        let Enclosure { to, from, relationships } = enclosure;
         let letter = self
-            .seal(world, Kind::Child, [None, Some(to.clone())], &[])
+            .seal(world, Kind::Child, [from.clone(), Some(to.clone())], &[])
             .expect("an empty letter is small");
-        mail::enclose(family, &letter.key, &world.ledger.tables.geography);
+        let Tables { schema, geography, .. } = &world.ledger.tables;
+        let is_relationship =
+            |name: &str| relationships.iter().any(|&id| schema.component(id).name == name);
+        mail::enclose(family, &letter.key, is_relationship, geography);
         family.insert(0, letter);
     }
 

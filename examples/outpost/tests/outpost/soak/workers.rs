@@ -134,7 +134,7 @@ impl Soak {
             let name = self.rng.choice(VISITORS).unwrap();
             let payee = self.rng.choice([&VISITORS[..], &RESIDENTS, &["nobody"]].concat()).unwrap();
             let visitor = self.bot(name, &["--say", &format!("/pay 5 {payee}")]);
-            self.payments += u32::from(visitor.line_with("notice ").contains("on their way"));
+            let first_line = visitor.line();
             thread::sleep(Duration::from_millis(self.rng.u64(..500)));
 
             let fault = faults[dealt % N];
@@ -143,6 +143,8 @@ impl Soak {
             *self.faults.entry(fault).or_default() += 1;
             self.cluster.wait_until_shared_by(&NAMES);
             self.cluster.wait_until_playing(&[&RESIDENTS[..], &[name]].concat());
+            let mut lines = visitor.unread().into_iter().chain([first_line]);
+            self.payments += u32::from(lines.any(|line| line.contains("on their way")));
             visitor.stop(if self.rng.bool() { Signal::TERM } else { Signal::KILL });
             self.pass(3);
         }

@@ -9,10 +9,12 @@ use std::{
 
 use everstate::{
     Handle, Stateful,
-    session::{ComponentId, DueHook, Event, Marks, Patch, Registry, Session, Settings, Sink},
+    session::{
+        ComponentId, DueHook, Event, Executor, Marks, Patch, Registry, Session, Settings, Sink,
+    },
 };
 
-const STEP: Duration = Duration::from_millis(40);
+pub(crate) const FRAME: Duration = Duration::from_millis(40);
 
 type Components = BTreeMap<usize, Box<dyn Any>>;
 
@@ -22,7 +24,6 @@ struct Kind {
     type_id: TypeId,
     new: fn() -> Box<dyn Any>,
     patch: fn(&mut dyn Any, Patch<'_>),
-
     publish: fn(&mut Session, Handle, ComponentId, &dyn Any),
     hook: fn(&mut Session, DueHook, &mut dyn Any),
 }
@@ -59,6 +60,10 @@ impl Build {
             },
         });
         id
+    }
+
+    pub(crate) fn id<T: 'static>(&self) -> ComponentId {
+        self.kind::<T>().id
     }
 
     fn kind<T: 'static>(&self) -> &Kind {
@@ -162,7 +167,7 @@ impl Sink for World {
     }
 }
 
-/// One process of a game, on virtual time.
+/// One process of a game, on virtual time and with no thread of its own.
 pub(crate) struct Node {
     pub(crate) session: Session,
     pub(crate) world: World,
@@ -173,7 +178,7 @@ impl Node {
     pub(crate) fn open(build: &'static Build, settings: Settings) -> Self {
         let (entities, resources, dead, touched) = Default::default();
         let world = World { build, entities, resources, dead, touched };
-        let session = Session::open(&build.registry, settings);
+        let session = Session::open(&build.registry, settings.executor(Executor::Inline));
         let mut node = Self { session, world, now: Duration::ZERO };
         node.receive();
         node
@@ -182,7 +187,7 @@ impl Node {
     /// The first half of a frame.
     pub(crate) fn receive(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
-        self.now += STEP;
+        self.now += FRAME;
         loop {
             let has_more = self.session.receive(self.now, &mut self.world);
             self.run_hooks();
@@ -193,16 +198,26 @@ impl Node {
         }
     }
 
-    /// The second half.
+    /// The second half of a frame.
     pub(crate) fn tick(&mut self) {
+        self.publish();
+        self.session.tick(self.now, &mut self.world);
+        self.run_hooks();
+    }
+
+    /// Ends this frame, and begins the next.
+    pub(crate) fn run_frame(&mut self) -> Vec<Event> {
+        self.tick();
+        self.receive()
+    }
+
+    pub(crate) fn publish(&mut self) {
         for entity in mem::take(&mut self.world.touched) {
             for (&index, component) in self.world.entities.get(&entity).into_iter().flatten() {
                 let kind = &self.world.build.kinds[index];
                 (kind.publish)(&mut self.session, entity, kind.id, &**component);
             }
         }
-        self.session.tick(self.now, &mut self.world);
-        self.run_hooks();
     }
 
     pub(crate) fn spawn(&mut self) -> Handle {

@@ -54,8 +54,7 @@ pub(crate) fn samples() -> [Vec<u8>; 4] {
         let mut node = Node::open(build, Settings::server());
         populate(&mut node);
         for _ in 0..3 {
-            node.tick();
-            node.receive();
+            node.run_frame();
         }
         let file = trips::save(&mut node);
         let report = Trip::of(&file).unwrap().report;

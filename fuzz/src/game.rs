@@ -2,6 +2,8 @@
 
 pub(crate) mod earlier;
 pub(crate) mod play;
+pub(crate) mod racing;
+pub(crate) mod trading;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},

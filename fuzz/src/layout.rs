@@ -1,12 +1,10 @@
 //! Layouts, and values that are read through one: as today's types, and as JSON. Also the schema file.
 //!
-//! The first part of the input is a record as JSON, or else a schema file. Each other part is an entry
-//! of the record's blob: its name, a NUL and its payload.
+//! The input is a [record](record_parts), or else a schema file.
 
 use std::sync::LazyLock;
 
 use everstate::{
-    blob,
     evolution::{SchemaFile, Survey},
     inspect::Inspector,
     record::{Layout, Record},
@@ -19,7 +17,7 @@ use crate::{
         trips::{self, Trip},
     },
     game::{BUILD, earlier},
-    parts,
+    parts, record_parts,
 };
 
 pub const TARGET: Target = Target { run, seeds, heap_mib: 512 };
@@ -30,7 +28,7 @@ static SCHEMA: LazyLock<SchemaFile> = LazyLock::new(|| SchemaFile::of(&BUILD.reg
 const OTHER: &str = "b";
 
 fn run(input: &[u8]) {
-    let Some(record) = parse(input) else {
+    let Some(record) = record_parts::parse(parts::split(input)) else {
         if let Ok(schema) = SchemaFile::from_bytes(input) {
             compare_schemas(&schema);
         }
@@ -58,29 +56,12 @@ fn run(input: &[u8]) {
     }
 }
 
-fn parse(input: &[u8]) -> Option<Record> {
-    let mut parts = parts::split(input);
-    let mut record: Record = serde_json::from_slice(parts.next()?).ok()?;
-    let entries = Vec::from_iter(parts);
-    let length = |length: usize| (length as u16).to_le_bytes();
-    record.state = [&[blob::VERSION], &length(entries.len())[..]].concat();
-    for entry in entries {
-        let mut halves = entry.splitn(2, |&byte| byte == 0);
-        let [name, payload] = [(); 2].map(|()| halves.next().unwrap_or_default());
-        record
-            .state
-            .extend([&length(name.len() + 1), name, &length(payload.len()), payload].concat());
-    }
-    Some(record)
-}
-
 fn compare_schemas(other: &SchemaFile) {
     for (new, old) in [(&*SCHEMA, other), (other, &*SCHEMA)] {
         new.changes_since(old).iter().for_each(|change| _ = change.to_string());
     }
 }
 
-/// A value that is set to what it is shown as is then shown the same. One with a fault is shown as its
 /// Checks that setting an entry to its own JSON leaves that JSON the same. An entry with a fault is exempt: it is
 /// shown as its raw bytes, which are no value of its type.
 fn inspect(record: &Record) {
@@ -110,11 +91,5 @@ fn seed(mut record: Record) -> Vec<u8> {
     let keys = record.references.iter_mut().map(|reference| &mut reference.key);
     let keys = keys.chain([&mut record.parent_key, &mut record.carrier_key]);
     keys.filter(|key| !key.is_empty()).for_each(|key| *key = OTHER.into());
-    let state = std::mem::take(&mut record.state);
-    let entries = blob::entries(&state).unwrap().into_iter();
-    let entries = entries.map(|entry| [entry.name.as_bytes(), &[0], &entry.payload].concat());
-    let json = serde_json::to_vec(&record).unwrap();
-    let seed = parts::join(&Vec::from_iter([json].into_iter().chain(entries)));
-    assert_eq!(parse(&seed).unwrap().state, state);
-    seed
+    record_parts::spell(record)
 }

@@ -1,27 +1,33 @@
-//! A fuzz target for each of Everstate's parsers, and the small game that they read into.
+//! A fuzz target for each of Everstate's parsers, and the small games that they read into.
 
 #![forbid(unsafe_code)]
 
 pub mod blob;
+pub mod browser;
 pub mod buffers;
+mod comparison;
 mod engine;
 pub mod file;
 mod game;
 pub mod import;
+pub mod journal;
 pub mod layout;
+pub mod mailbox;
 pub mod mutation;
 pub mod packets;
 mod parts;
+mod record_parts;
 #[path = "../../crates/everstate-cli/src/text.rs"]
 mod text;
 
-use std::{alloc::System, env, fs, path::Path};
+use std::{env, fs, path::Path};
 
 use cap::Cap;
+use mimalloc::MiMalloc;
 
 /// libFuzzer's `-malloc_limit_mb` sees allocations only under a sanitizer, which stable Rust lacks.
 #[global_allocator]
-static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+static HEAP: Cap<MiMalloc> = Cap::new(MiMalloc, usize::MAX);
 
 pub struct Target {
     /// Panics if the input brings a fault to light.

@@ -31,6 +31,9 @@ pub fn mutate(room: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
             mutate_json(&mut json, &mut random);
             *part = json.to_string().into();
         }
+        // A shorter input that reaches as much replaces the longer one in the corpus, and runs faster.
+        10 if one + 1 < all.len() => all.truncate(one + 1),
+        11 => put_extreme(&mut all[one], &mut random),
         _ => {
             let (old, part) = (all[one].len(), &mut all[one]);
             part.resize(old + 64, 0);
@@ -44,6 +47,21 @@ pub fn mutate(room: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
     }
     room[..input.len()].copy_from_slice(&input);
     input.len()
+}
+
+/// Replaces a number in LEB128 with one that is at or next to a power of two.
+fn put_extreme(part: &mut Vec<u8>, random: &mut Rng) {
+    let power = random.choice([7, 8, 9, 10, 15, 16, 20, 24, 31, 32, 48, 63, 64]).unwrap();
+    let mut number = ((1_u128 << power) + 1 - random.u128(..4)).min(u64::MAX.into());
+    let mut bytes = Vec::new();
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+    let start = random.usize(..=part.len());
+    let size = part[start..].iter().position(|&byte| byte < 0x80).map_or(0, |last| last + 1);
+    part.splice(start..start + size, bytes);
 }
 
 fn mutate_json(json: &mut Value, random: &mut Rng) {

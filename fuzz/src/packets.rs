@@ -3,17 +3,49 @@
 //! Each part of the input is one [`Cue`] for a server or a client that is playing the game. The seeds
 //! are what each end was given in a game between the two.
 
+pub mod inputs;
 pub mod to_client;
 pub mod to_server;
 mod wire;
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
+
+use everstate::session::Event;
 
 use self::{to_client::Client, to_server::Server};
-use crate::parts;
+use crate::{
+    engine::{Build, Node},
+    game::{self, play, racing},
+    parts,
+};
 
 /// How many frames an input can take.
 const MAX_FRAMES: usize = 64;
+
+/// What the two ends play.
+struct Game {
+    build: &'static LazyLock<Build>,
+    populate: fn(&mut Node),
+    handle: fn(&mut Node, Event),
+    run_world: fn(&mut Node, u16),
+    run_player: fn(&mut Node, u16),
+}
+
+static REPLICATING: Game = Game {
+    build: &game::BUILD,
+    populate: |node| play::populate(node, 2),
+    handle: play::handle,
+    run_world: play::run_world,
+    run_player: play::run_player,
+};
+
+static RACING: Game = Game {
+    build: &racing::BUILD,
+    populate: racing::populate,
+    handle: racing::handle,
+    run_world: racing::run_world,
+    run_player: racing::run_player,
+};
 
 #[derive(Debug, Clone)]
 enum Cue {
@@ -82,6 +114,23 @@ fn cues(input: &[u8]) -> impl Iterator<Item = Cue> {
     })
 }
 
+/// Gives an end its cues. While it has no connection and none is to come, it skips the frames that have no pause.
+fn feed<End>(
+    end: &mut End,
+    input: &[u8],
+    take: fn(&mut End, Cue) -> Vec<Cue>,
+    is_alone: fn(&End) -> bool,
+) {
+    let cues = Vec::from_iter(cues(input));
+    let last_connection = cues.iter().rposition(|cue| matches!(cue, Cue::Connected));
+    for (index, cue) in cues.into_iter().enumerate() {
+        let is_idle = matches!(cue, Cue::Frame(Duration::ZERO)) && Some(index) > last_connection;
+        if !(is_idle && is_alone(end)) {
+            take(end, cue);
+        }
+    }
+}
+
 fn spell(cues: &[Cue]) -> Vec<u8> {
     parts::join(&Vec::from_iter(cues.iter().map(Cue::spell)))
 }
@@ -95,24 +144,26 @@ struct Recording {
 
 /// A short game, a longer one, and one in which the client loses its connection and makes another.
 fn recordings() -> [Recording; 3] {
-    [(8, None), (16, None), (20, Some(7))].map(|(frames, cut)| {
-        let (mut server, mut client, mut all) =
-            (Server::new(), Client::new("ada"), Recording::default());
-        let mut to_server = Vec::new();
-        for frame in 0..frames {
-            let news = match client.is_dialling() {
-                true => Some(Cue::Connected),
-                false => (cut == Some(frame)).then(|| Cue::Disconnected("it broke".into())),
-            };
-            let frame = Some(Cue::Frame(Duration::ZERO));
-            let cues =
-                Vec::from_iter(to_server.into_iter().chain(news.clone()).chain(frame.clone()));
-            let to_client = Vec::from_iter(cues.iter().flat_map(|cue| server.take(cue.clone())));
-            all.server.extend(cues);
-            let cues = Vec::from_iter(news.into_iter().chain(to_client).chain(frame));
-            to_server = cues.iter().flat_map(|cue| client.take(cue.clone())).collect();
-            all.client.extend(cues);
-        }
-        all
-    })
+    [(8, None), (16, None), (20, Some(7))].map(|(frames, cut)| record(&REPLICATING, frames, cut))
+}
+
+/// Plays a game, whose connection breaks at the frame `cut`.
+fn record(game: &'static Game, frames: usize, cut: Option<usize>) -> Recording {
+    let (mut server, mut client, mut all) =
+        (Server::new(game), Client::new(game, "ada"), Recording::default());
+    let mut to_server = Vec::new();
+    for frame in 0..frames {
+        let news = match client.is_dialling() {
+            true => Some(Cue::Connected),
+            false => (cut == Some(frame)).then(|| Cue::Disconnected("it broke".into())),
+        };
+        let frame = Some(Cue::Frame(Duration::ZERO));
+        let cues = Vec::from_iter(to_server.into_iter().chain(news.clone()).chain(frame.clone()));
+        let to_client = Vec::from_iter(cues.iter().flat_map(|cue| server.take(cue.clone())));
+        all.server.extend(cues);
+        let cues = Vec::from_iter(news.into_iter().chain(to_client).chain(frame));
+        to_server = cues.iter().flat_map(|cue| client.take(cue.clone())).collect();
+        all.client.extend(cues);
+    }
+    all
 }

@@ -1,14 +1,22 @@
 //! A world file, to and from its sections, as docs/formats.md has it.
 
+use std::cell::RefCell;
+
 use everstate::{
     buffer::{BufferReader, Format},
     file::{MAGIC, VERSION},
     record::Record,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+use zstd::bulk::Compressor;
 
 /// How many sections at the start are raw.
 const RAW: usize = 2;
+
+thread_local! {
+    // A compressor takes longer to make than to compress a small section.
+    static COMPRESSOR: RefCell<Compressor<'static>> = Compressor::new(-9).unwrap().into();
+}
 
 /// Compresses the sections, and adds the checksums and the end.
 pub(crate) fn assemble<'a>(sections: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
@@ -21,7 +29,7 @@ pub(crate) fn assemble<'a>(sections: impl Iterator<Item = &'a [u8]>) -> Vec<u8> 
         if index < RAW {
             file.extend(section);
         } else {
-            let frame = zstd::bulk::compress(section, -9).unwrap();
+            let frame = COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(section)).unwrap();
             file.extend(size(&frame).iter().chain(&frame));
         }
         checksum = xxh3_64_with_seed(&file[start..], checksum);

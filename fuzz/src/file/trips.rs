@@ -14,6 +14,7 @@ use everstate::{
 };
 
 use crate::{
+    comparison::{assert_same, is_same, json},
     engine::Node,
     game::{BUILD, play},
 };
@@ -75,6 +76,7 @@ pub(crate) fn save(node: &mut Node) -> Vec<u8> {
 pub(crate) struct Trip {
     pub(crate) report: Report,
     pub(crate) file: Vec<u8>,
+    saved: Vec<Record>,
 }
 
 impl Trip {
@@ -91,42 +93,47 @@ impl Trip {
         let mut node = Node::open(&BUILD, Settings::server());
         node.session.load_file(request);
         let report = finish(&mut node)?;
-        Ok(Self { report, file: save(&mut node) })
+        let file = save(&mut node);
+        Ok(Self { report, saved: read_saved(&file), file })
     }
 
     /// Each record that was held back has been saved as it was.
     pub(crate) fn assert_keeps(&self, before: &[Record]) {
-        let after = self.lines();
         for (key, cause) in &self.report.unreadable {
-            let line = line(before.iter().find(|record| record.key == *key).unwrap().clone());
-            assert!(after.contains(&line), "{line} is held back, as {cause}, and gives {after:#?}");
+            let held = unstamped(before.iter().find(|record| record.key == *key).unwrap().clone());
+            let is_kept = self.saved.iter().any(|saved| saved.key == *key && is_same(saved, &held));
+            assert!(
+                is_kept,
+                "{} is held back, as {cause}, and gives {:#?}",
+                json(&held),
+                self.saved
+            );
         }
     }
 
     pub(crate) fn assert_same(&self, other: &Self) {
-        let (ours, theirs) = (self.lines(), other.lines());
-        assert_eq!(ours.len(), theirs.len(), "{ours:#?} {theirs:#?}");
-        ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
-    }
-
-    fn lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        let file = WorldFile::from_reader("output", Cursor::new(self.file.clone())).unwrap();
-        let read = file.records(|record| {
-            lines.push(line(record));
-            ControlFlow::Continue(())
-        });
-        read.expect("what was saved can be read");
-        lines.sort();
-        lines
+        assert_same(&self.saved, &other.saved);
     }
 }
 
-/// Without what differs from one save to the next.
-fn line(mut record: Record) -> String {
+/// Reads the records of a file that a session has saved, in the order of their keys.
+fn read_saved(file: &[u8]) -> Vec<Record> {
+    let mut records = Vec::new();
+    let file = WorldFile::from_reader("output", Cursor::new(file.to_vec())).unwrap();
+    let read = file.records(|record| {
+        records.push(unstamped(record));
+        ControlFlow::Continue(())
+    });
+    read.expect("what was saved can be read");
+    records.sort_by(|one, other| one.key.cmp(&other.key));
+    records
+}
+
+/// Clears what differs from one save to the next.
+fn unstamped(mut record: Record) -> Record {
     (record.epoch, record.version, record.saved_at) = (Epoch::FIRST, 0, 0);
     record.saved_by.clear();
-    serde_json::to_string(&record).unwrap()
+    record
 }
 
 /// Loads a file into a world that is being played, asks for all that it has, plays on and saves.
@@ -146,9 +153,7 @@ pub(crate) fn play_on(file: &[u8], records: &[Record], is_copy: bool) {
     }
     for frame in [0, 0, 1, 9] {
         play::run_world(&mut node, frame);
-        node.tick();
-        node.receive();
+        node.run_frame();
     }
-    let saved = Trip { report: Report::default(), file: save(&mut node) };
-    saved.lines();
+    read_saved(&save(&mut node));
 }

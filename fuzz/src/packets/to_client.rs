@@ -11,16 +11,13 @@ use everstate::{
     transport::ConnectionId,
 };
 
-use super::{Cue, Packet, cues, recordings, spell, wire::Wire};
-use crate::{
-    Target,
-    engine::Node,
-    game::{BUILD, Body, play},
-};
+use super::{Cue, Game, Packet, REPLICATING, feed, recordings, spell, wire::Wire};
+use crate::{Target, engine::Node, game::Body};
 
 pub const TARGET: Target = Target { run: |input| _ = run(input), seeds, heap_mib: 512 };
 
 pub(super) struct Client {
+    game: &'static Game,
     pub(super) node: Node,
     /// Why its world has closed, if it has.
     pub(super) ending: Option<String>,
@@ -33,7 +30,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(login: &str) -> Self {
+    pub(super) fn new(game: &'static Game, login: &str) -> Self {
         let (dial, dialled) = mpsc::channel();
         let settings = Settings::connect_to("first", move |_| {
             let wire = Wire::default();
@@ -41,14 +38,14 @@ impl Client {
             Box::new(wire)
         });
         let node = Node::open(
-            &BUILD,
+            game.build,
             settings
                 .login(login)
                 .player_key(PlayerKey::from_bytes([1; 32]))
                 .reconnect_for(Duration::from_secs(60)),
         );
         let line = (dialled.try_recv().unwrap(), false);
-        Self { node, ending: None, dialled, line, stamp: None, frame: 0 }
+        Self { game, node, ending: None, dialled, line, stamp: None, frame: 0 }
     }
 
     pub(super) fn is_dialling(&self) -> bool {
@@ -76,10 +73,10 @@ impl Client {
         for event in self.node.receive() {
             match event {
                 Event::Closed(result) => self.ending = Some(format!("{result:?}")),
-                event => play::handle(&mut self.node, event),
+                event => (self.game.handle)(&mut self.node, event),
             }
         }
-        play::run_player(&mut self.node, self.frame);
+        (self.game.run_player)(&mut self.node, self.frame);
         self.node.tick();
         let sent = self.line.0.take_sent().into_iter().map(|(_, cue)| cue).collect();
         self.dialled.try_iter().for_each(|wire| self.line = (wire, false));
@@ -88,9 +85,13 @@ impl Client {
 }
 
 fn run(input: &[u8]) -> Client {
-    let mut client = Client::new("ada");
-    let last = [0, 200].map(|millis| Cue::Frame(Duration::from_millis(millis)));
-    cues(input).chain(last).for_each(|cue| _ = client.take(cue));
+    let mut client = Client::new(&REPLICATING, "ada");
+    feed(&mut client, input, Client::take, |client| {
+        client.is_dialling() || client.ending.is_some()
+    });
+    for millis in [0, 200] {
+        client.run_frame(Duration::from_millis(millis));
+    }
     client
 }
 
@@ -101,7 +102,7 @@ fn seeds() -> Vec<Vec<u8>> {
         let bytes = [&[tag, 0, 0, 0, 0], body].concat();
         Cue::Packet(Packet { bytes, is_reliable: true, keeps_stamp: false })
     };
-    let directions = [aside(10, b"\xd0\x0f\x05first\x04next"), aside(9, b"\x04nextpass")];
+    let directions = [aside(10, b"\xd0\x0f\x05first\x04next"), aside(9, b"\x04next\x00pass")];
     let second = cut.iter().rposition(|cue| matches!(cue, Cue::Connected)).unwrap();
     let moved = [&short[..], &directions, &[Cue::Frame(Duration::ZERO)], &cut[second..]].concat();
 

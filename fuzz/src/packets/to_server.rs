@@ -8,19 +8,16 @@ use everstate::{
     transport::ConnectionId,
 };
 
-use super::{Cue, cues, recordings, spell, to_client::Client, wire::Wire};
-use crate::{
-    Target,
-    engine::Node,
-    game::{BUILD, Diary, play},
-};
+use super::{Cue, Game, REPLICATING, feed, recordings, spell, to_client::Client, wire::Wire};
+use crate::{Target, engine::Node, game::Diary};
 
 pub const TARGET: Target = Target { run: |input| _ = run(input), seeds, heap_mib: 64 };
 
 const WITNESS: ConnectionId = ConnectionId(0);
 
 pub(super) struct Server {
-    node: Node,
+    game: &'static Game,
+    pub(super) node: Node,
     wire: Wire,
     witness: Client,
     /// The newest besides the witness's, and its stamp once it has been welcomed.
@@ -29,16 +26,24 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(game: &'static Game) -> Self {
         let (mut node, wire) =
-            (Node::open(&BUILD, Settings::server().check_logins()), Wire::default());
+            (Node::open(game.build, Settings::server().check_logins()), Wire::default());
         node.session.listen(Box::new(wire.clone()));
-        play::populate(&mut node, 2);
+        (game.populate)(&mut node);
         // No other login can replace the empty one.
-        let mut witness = Client::new("");
+        let mut witness = Client::new(game, "");
         witness.take(Cue::Connected);
         wire.deliver(WITNESS, Cue::Connected);
-        Self { node, wire, witness, connection: (ConnectionId(1), None), frame: 0 }
+        Self { game, node, wire, witness, connection: (ConnectionId(1), None), frame: 0 }
+    }
+
+    /// Takes an input's cues, and then runs this many more frames.
+    pub(super) fn play(&mut self, input: &[u8], frames: usize) {
+        feed(self, input, Self::take, |server| server.wire.connections() == 1);
+        for _ in 0..frames {
+            self.run_frame(Duration::ZERO);
+        }
     }
 
     /// Gives what it sends on the newest connection.
@@ -68,10 +73,10 @@ impl Server {
                 Event::LoginRequested { client, login, .. } => {
                     self.node.session.admit(client, &login)
                 }
-                event => play::handle(&mut self.node, event),
+                event => (self.game.handle)(&mut self.node, event),
             }
         }
-        play::run_world(&mut self.node, self.frame);
+        (self.game.run_world)(&mut self.node, self.frame);
         self.node.tick();
 
         let mut sent = Vec::new();
@@ -102,9 +107,8 @@ fn diaries(node: &mut Node) -> Vec<Vec<u8>> {
 }
 
 fn run(input: &[u8]) -> Server {
-    let mut server = Server::new();
-    let last = [Duration::ZERO; 4].map(Cue::Frame);
-    cues(input).chain(last).for_each(|cue| _ = server.take(cue));
+    let mut server = Server::new(&REPLICATING);
+    server.play(input, 4);
     server.witness.take(Cue::Frame(Duration::ZERO));
     assert_eq!(diaries(&mut server.witness.node), diaries(&mut server.node));
     server

@@ -40,6 +40,10 @@ impl Wire {
         state.incoming.push_back(event);
     }
 
+    pub(super) fn connections(&self) -> usize {
+        self.state().open.len()
+    }
+
     pub(super) fn take_sent(&self) -> Vec<(ConnectionId, Cue)> {
         mem::take(&mut self.state().outgoing)
     }

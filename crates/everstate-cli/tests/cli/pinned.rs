@@ -315,7 +315,7 @@ fn no_file_has_changed() {
 #[test]
 #[ignore = "it adds this release's export and checksums to pinned/"]
 fn write_this_release() {
-    let (shell, release) = (Shell::new(), "0.2.0");
+    let (shell, release) = (Shell::new(), env!("CARGO_PKG_VERSION"));
     shell.write("a.db", read(&format!("sqlite/v2/{release}.db")));
     let path = folder().join(format!("export/v1/{release}.jsonl"));
     fs::create_dir_all(path.parent().unwrap()).unwrap();

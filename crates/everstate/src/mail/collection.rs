@@ -315,6 +315,11 @@ impl Round {
             });
         }
         for ((record, envelope), mut fetched) in whole.into_iter().zip(claimed) {
+            if fetched.entities.first().is_none_or(|first| first.key != record.key) {
+                collected.obstacles.push("its record cannot be claimed".to_owned());
+                fetcher.unused.extend(fetched.entities.into_iter().map(|entity| entity.key));
+                continue;
+            }
             let contents = fetched.entities.remove(0);
             let record = Record { epoch: contents.epoch, ..record };
             let enclosed = Fetched { is_displaced: true, ..fetched.into_batches() };

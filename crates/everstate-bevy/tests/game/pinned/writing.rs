@@ -158,7 +158,7 @@ fn write_this_release() {
         ("world-file/v2", "world", bytes(&file)),
         ("schema/v1", "json", bytes(&schema)),
     ] {
-        let path = folder().join(format).join(format!("{}.{extension}", "0.2.0"));
+        let path = folder().join(format).join(format!("{}.{extension}", env!("CARGO_PKG_VERSION")));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let mut file = fs::File::create_new(&path).expect("a pinned file is never written again");
         std::io::Write::write_all(&mut file, &bytes).unwrap();

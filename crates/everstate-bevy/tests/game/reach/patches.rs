@@ -162,3 +162,16 @@ fn k4_a_record_is_never_read_as_another_type() {
     game.run(5);
     assert_eq!(game.take_log(server), ["Rating(2.0)"]);
 }
+
+#[test]
+fn a_letter_whose_record_cannot_be_claimed_holds_no_other_up() {
+    let (disk, imported) = (Disk::default(), Disk::default());
+    [1, 2, 3].into_iter().for_each(|gold| post(&disk, OldParcel { gold }));
+    let mut records = disk.records();
+    let mut letters = Vec::from_iter(records.iter_mut().filter(|record| record.name == "letter"));
+    letters[0].epoch.0 = u32::MAX;
+    // A parent that is missing does not keep a letter from being claimed.
+    letters[1].parent_key = "nobody".into();
+    imported.import(records);
+    assert_eq!(deliveries(&imported, with_packages).len(), 2);
+}

@@ -72,7 +72,7 @@ impl<'a> Reader<'a> {
     #[inline]
     pub(super) fn key<'k>(&mut self, last: &'k mut Vec<u8>) -> Result<&'k str, Malformed> {
         let (shared, rest): (usize, _) = (self.number()?, self.bytes()?);
-        if shared > last.len() || shared + rest.len() > MAX_KEY_SIZE {
+        if shared > last.len() || !(1..=MAX_KEY_SIZE).contains(&(shared + rest.len())) {
             return Err(Malformed);
         }
         last.truncate(shared);

@@ -61,7 +61,7 @@ impl Compaction {
             if !(self.is_dropped() && piece.span.last <= self.gap.last) {
                 let bytes = tables.piece(piece.id)?.ok_or_else(replaced)?;
                 if self.split(&bytes).is_err() {
-                    return Err(StoreError::backend(Damaged(piece.span.last)));
+                    return Err(StoreError::backend(Damaged(piece.span.last, piece.id)));
                 }
                 size += piece.size;
             }
@@ -116,10 +116,10 @@ impl Compaction {
     }
 }
 
-/// A piece that cannot be read, which ends at this point. No earlier point can be read either.
+/// A piece that cannot be read, which ends at this point and has this id. No earlier point can be read either.
 #[derive(Debug, thiserror::Error)]
 #[error("the history before point {0} is damaged")]
-pub(super) struct Damaged(pub(super) Point);
+pub(super) struct Damaged(pub(super) Point, pub(super) i64);
 
 fn replaced() -> StoreError {
     StoreError::Changed("the history".into())

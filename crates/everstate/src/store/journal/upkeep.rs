@@ -178,10 +178,11 @@ fn compact(
     match outcome {
         Err(StoreError::Changed(_)) => Ok(None),
         // The points that need a damaged piece are lost already, and would keep the history from being thinned.
-        Err(StoreError::Backend(error)) if let Some(&Damaged(last)) = error.downcast_ref() => {
+        Err(StoreError::Backend(error)) if let Some(&Damaged(last, id)) = error.downcast_ref() => {
             tracing::error!("{error}, and is dropped");
             journal.run(Access::Upkeep, |transaction| {
-                remove(transaction.tables, |_, point| point < last)
+                remove(transaction.tables, |_, point| point < last)?;
+                transaction.tables.delete_pieces(&[id]).map(drop)
             })?;
             Ok(None)
         }

@@ -78,13 +78,15 @@ impl SchemaFile {
     pub fn changes_for(&self, world: &Survey) -> Vec<Change> {
         let mut check = Check::new(&self.0);
         for (layout, is_resource) in &world.layouts {
-            let contents = match Contents::parse(layout) {
+            let mut contents = match Contents::parse(layout) {
                 Ok(contents) => contents,
                 Err(error) => {
                     check.changes.insert(Change::unreadable(&error.into()));
                     continue;
                 }
             };
+            // A letter's envelope is no component, and every build reads it.
+            contents.components.remove("everstate:Envelope");
             let mut all = Saved::new(&contents);
             for entry in contents.components.values().flat_map(|listed| listed.types.keys()) {
                 all.push(&contents, entry, Cell::default());

@@ -23,6 +23,9 @@ pub(crate) const LETTER_PREFIX: &str = "everstate:letter:";
 /// The scope of the records of letters, and of the entities that letters carry.
 pub(crate) const LETTER_SCOPE: &str = "everstate:letters";
 
+/// What a letter's layout lists its recipient and its sender under. It is no component, and every build reads it.
+pub(crate) const ENVELOPE: &str = "everstate:Envelope";
+
 /// The entry of a letter that refers to whichever entity has a key.
 pub(crate) const TO_KEY: &str = "everstate:Envelope.key";
 

@@ -85,8 +85,7 @@ impl SchemaFile {
                     continue;
                 }
             };
-            // A letter's envelope is no component, and every build reads it.
-            contents.components.remove("everstate:Envelope");
+            contents.components.remove(crate::record::ENVELOPE);
             let mut all = Saved::new(&contents);
             for entry in contents.components.values().flat_map(|listed| listed.types.keys()) {
                 all.push(&contents, entry, Cell::default());

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::envelope::{self, Envelope, Kind, group_of, send_back};
 use crate::{
     place::Container,
-    record::{LETTER_PREFIX, Record, SCENE_PREFIX},
+    record::{ENVELOPE, LETTER_PREFIX, Record, SCENE_PREFIX},
     records::{Checked, Checker, Fetched, Fetcher, Found, GONE, anchor_key, is_destroyed},
     schema::{ComponentId, SINGLETON_PREFIX},
     store::{Checkpoint, Inbox, Select, StoreError},
@@ -212,12 +212,8 @@ impl Round {
         contents: &Checked,
         schema: &crate::schema::Schema,
     ) -> Option<String> {
-        let mut unknown = contents
-            .unknown_data
-            .rest
-            .components
-            .keys()
-            .filter(|name| *name != envelope::COMPONENT);
+        let mut unknown =
+            contents.unknown_data.rest.components.keys().filter(|name| *name != ENVELOPE);
         match (envelope.kind, unknown.next(), &contents.likeness.components[..]) {
             // A handler that lacks a field would lose what the field says.
             (Kind::Letter | Kind::Insert | Kind::Require, Some(name), _) => {

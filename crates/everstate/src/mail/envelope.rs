@@ -25,7 +25,6 @@ const STUCK: &str = "stuck";
 /// What the key of an operator's edit starts with. Unlike a letter, an edit is no part of the history.
 const EDIT_PREFIX: &str = "everstate:edit:";
 
-pub(super) const COMPONENT: &str = "everstate:Envelope";
 const TO: &str = "everstate:Envelope.to";
 const FROM: &str = "everstate:Envelope.from";
 

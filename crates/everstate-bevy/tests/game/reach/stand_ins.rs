@@ -10,7 +10,7 @@ use super::{Score, chest_of, everywhere, install};
 use crate::fixture::{
     Chest, Look, Player, Tag, chest,
     land::{Roam, chunk, middle, thing},
-    site::on_each_shared_store,
+    site::{Site, on_each_shared_store},
     tags,
 };
 
@@ -23,6 +23,19 @@ fn absent_alice(game: &mut TestGame, server: Peer) -> Entity {
     game.until(|game| game[server].get::<Absent>(player).is_some());
     game.step();
     player
+}
+
+/// Starts two workers, and returns them with the first one's stand-in for a wolf that has walked to the second.
+fn handed_over_wolf(game: &mut TestGame, site: &Site<'_>) -> ([Peer; 2], Entity) {
+    let [a, b] = ["a", "b"].map(|name| site.start(game, name));
+    game.pin(a, chunk(0));
+    game.pin(b, chunk(1));
+    let wolf = game[a].spawn(thing(1, middle(0))).id();
+    game[a].spawn((Chest { opened_by: Some(wolf), ..chest(0) }, Persistent));
+    game.run(40);
+    game.walk(a, wolf, middle(1));
+    game.until(|game| tags(game, b) == [1]);
+    ([a, b], wolf)
 }
 
 fn come_back(game: &mut TestGame, server: Peer) -> Entity {
@@ -134,14 +147,7 @@ fn a_close_and_a_clients_despawn_of_a_stand_in_delete_nothing() {
 #[test]
 fn k2_all_three_reach_an_entity_on_another_worker() {
     on_each_shared_store(install, |game, site| {
-        let [a, b] = ["a", "b"].map(|name| site.start(game, name));
-        game.pin(a, chunk(0));
-        game.pin(b, chunk(1));
-        let wolf = game[a].spawn(thing(1, middle(0))).id();
-        game[a].spawn((Chest { opened_by: Some(wolf), ..chest(0) }, Persistent));
-        game.run(40);
-        game.walk(a, wolf, middle(1));
-        game.until(|game| tags(game, b) == [1]);
+        let ([a, b], wolf) = handed_over_wolf(game, site);
 
         game[a].entity_mut(wolf).insert(chest(9)).with_child((Tag(2), Persistent));
         game.run(60);
@@ -155,14 +161,7 @@ fn k2_all_three_reach_an_entity_on_another_worker() {
 #[test]
 fn a_child_whose_parent_is_deleted_first_stays_in_the_world() {
     on_each_shared_store(install, |game, site| {
-        let [a, b] = ["a", "b"].map(|name| site.start(game, name));
-        game.pin(a, chunk(0));
-        game.pin(b, chunk(1));
-        let wolf = game[a].spawn(thing(1, middle(0))).id();
-        game[a].spawn((Chest { opened_by: Some(wolf), ..chest(0) }, Persistent));
-        game.run(40);
-        game.walk(a, wolf, middle(1));
-        game.until(|game| tags(game, b) == [1]);
+        let ([a, b], wolf) = handed_over_wolf(game, site);
 
         let real = game.tagged(b, 1);
         game[b].despawn(real);
